@@ -1,0 +1,1 @@
+"""Speed and memory, each stage beside its peer. Run as `python -m benchmarks.NAME`."""

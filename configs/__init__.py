@@ -1,0 +1,1 @@
+"""Typed settings, and how a saved folder is versioned, fingerprinted and written."""

@@ -1,0 +1,147 @@
+"""Every setting, with the `base` preset as its default. docs/settings.md explains them to users.
+
+These are plain dataclasses so that the model imports without pydantic; `loading.py` checks types and ranges.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from cwsxlnet.configs.errors import require
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Backend = Literal["auto", "reference", "cpu", "triton"]
+Head = Literal["bigru-attention", "cls"]
+
+
+def bounded(default: float, **bounds: float) -> Any:
+    """A field with pydantic's `gt`, `ge`, `lt` and `le` limits."""
+    return field(default=default, metadata=bounds)
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    markers: bool = False  # the paper's ▁ between words
+    simplify: bool = False  # traditional to simplified characters
+    max_characters: int = bounded(14_000, gt=0, le=50_000)  # rarer ones are spelled in bytes
+    subwords: int = bounded(1_000, ge=0, le=15_000)  # pieces of Latin and digit runs
+
+
+@dataclass(frozen=True)
+class PreprocessSettings:
+    documents: Literal["auto", "lines", "blocks"] = "auto"  # in plain text: one a line, or between blank lines
+    held_out: float = bounded(0.01, ge=0, le=0.5)  # share of documents
+    max_held_out_characters: int = bounded(2_000_000, gt=0)  # lowers that share in a large corpus
+    shard_characters: int = bounded(1_000_000, gt=0)  # one unit of work, and so one shard
+    max_unreadable: float = bounded(0.01, ge=0, le=1)  # share of records, above which the job fails
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    seq_len: int = bounded(512, gt=0)
+    reuse_len: int = bounded(256, gt=0)  # how far a lane moves on in a step
+    mem_len: int = bounded(384, ge=0)
+    bi_data: bool = True  # odd lanes read backwards
+    mask_alpha: int = bounded(6, gt=0)  # of every `mask_alpha` words...
+    mask_beta: int = bounded(1, gt=0)  # ...about `mask_beta` are targets
+    num_predict: int = bounded(85, ge=2)  # most target tokens in a sequence
+    perm_size: int = bounded(256, gt=0)  # the order is shuffled within blocks of this length
+
+    def __post_init__(self) -> None:
+        require(
+            self.seq_len >= self.reuse_len + 5,
+            f"data.seq_len ({self.seq_len}) must exceed data.reuse_len ({self.reuse_len}) by at least 5, "
+            "to leave room for A <sep> B <sep> <cls>.",
+        )
+        require(
+            self.num_predict <= self.seq_len - 3,
+            f"data.num_predict ({self.num_predict}) is more than the text in data.seq_len ({self.seq_len}).",
+        )
+        require(self.mask_beta <= self.mask_alpha, "data.mask_beta can't exceed data.mask_alpha.")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    n_layer: int = bounded(6, gt=0)
+    d_model: int = bounded(768, gt=0)
+    n_head: int = bounded(12, gt=0)
+    d_inner: int = bounded(3072, gt=0)
+    activation: Literal["gelu", "relu"] = "gelu"
+    word_bias: Literal["learned", "off"] | float = "learned"  # a number is a fixed bias, in logit units
+    dropout: float = bounded(0.1, ge=0, le=0.9)
+    attention_dropout: float = bounded(0.1, ge=0, le=0.9)
+    attention: Backend = "auto"
+
+    def __post_init__(self) -> None:
+        require(
+            self.d_model % self.n_head == 0 and self.d_model % 2 == 0,
+            f"model.d_model ({self.d_model}) must be even and a multiple of model.n_head ({self.n_head}).",
+        )
+
+    @property
+    def d_head(self) -> int:
+        return self.d_model // self.n_head
+
+
+# What saved weights fix. The other model settings may differ from one use of the weights to the next.
+ARCHITECTURE = ("n_layer", "d_model", "n_head", "d_inner", "activation", "word_bias")
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: int = bounded(100_000, gt=0)
+    batch_size: int = bounded(8, gt=0)  # over all ranks: the number of lanes
+    micro_batch_size: Literal["auto"] | int = "auto"
+    learning_rate: float = bounded(1e-4, gt=0)
+    word_bias_learning_rate: float = bounded(1e-2, ge=0)
+    warmup: float = bounded(0.05, ge=0, lt=1)  # share of the steps; the rest decay linearly
+    weight_decay: float = bounded(0.01, ge=0)
+    adam_epsilon: float = bounded(1e-6, gt=0)
+    clip: float = bounded(1.0, ge=0)  # largest gradient norm; 0 turns clipping off
+    zero_stage: int = bounded(1, ge=1, le=3)
+    precision: Precision = "auto"
+    seed: int = bounded(0, ge=0)
+    log_every: int = bounded(10, gt=0)
+    eval_every: int = bounded(1_000, gt=0)
+    eval_batches: int = bounded(16, gt=0)
+    checkpoint_every: int = bounded(1_000, gt=0)
+    checkpoint_minutes: float = bounded(30.0, gt=0)
+    keep_checkpoints: int = bounded(2, gt=0)
+
+    def __post_init__(self) -> None:
+        size = self.micro_batch_size
+        require(
+            size == "auto" or (size > 0 and self.batch_size % size == 0),
+            f"train.micro_batch_size ({size}) must be auto or divide train.batch_size ({self.batch_size}).",
+        )
+
+
+@dataclass(frozen=True)
+class FinetuneSettings:
+    head: Head = "bigru-attention"
+    epochs: int = bounded(3, gt=0)
+    batch_size: int = bounded(32, gt=0)
+    window: int = bounded(512, ge=8)  # in tokens; a longer text is read in several windows
+    learning_rate: float = bounded(5e-5, gt=0)
+    head_learning_rate: float = bounded(1e-3, gt=0)
+    word_bias_learning_rate: float = bounded(1e-2, ge=0)
+    warmup: float = bounded(0.1, ge=0, lt=1)
+    weight_decay: float = bounded(0.01, ge=0)
+    clip: float = bounded(1.0, gt=0)
+    gru_units: int = bounded(128, gt=0)
+    gru_dropout: float = bounded(0.1, ge=0, le=0.9)
+    dropout: float = bounded(0.1, ge=0, le=0.9)  # before the output layer
+    dev_share: float = bounded(0.1, gt=0, le=0.5)  # taken from the training rows when there is no dev file
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    seed: int = bounded(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    preprocess: PreprocessSettings = PreprocessSettings()
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+
+    __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012

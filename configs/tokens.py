@@ -1,0 +1,21 @@
+"""What the tokenizer, the shards and the model agree on about tokens."""
+
+from dataclasses import dataclass
+
+# `tok_id` numbers words from 1. These tokens belong to no word.
+MARKER_TOK_ID = 0
+CONTROL_TOK_ID = -1
+
+# Segment ids: memory, the reuse half and A; then B; then <cls>.
+SEGMENT_A, SEGMENT_B, SEGMENT_CLS = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    """The ids of the tokens that no text yields."""
+
+    pad: int
+    sep: int
+    cls: int
+    eod: int
+    marker: int

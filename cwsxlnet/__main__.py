@@ -1,0 +1,3 @@
+from cwsxlnet.launcher.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What users start. No file here may share a library's name: DeepSpeed puts this folder on `sys.path`."""

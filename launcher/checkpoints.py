@@ -1,0 +1,99 @@
+"""Checkpoints. They hold whole tensors in safetensors, so any rank count and ZeRO stage can take one up."""
+
+import logging
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.folders import checksums, partial_path, publish, read_manifest, verify, write_manifest
+from cwsxlnet.launcher.engine import Engine
+from cwsxlnet.launcher.plan import Plan
+from cwsxlnet.launcher.run_folder import CHECKPOINTS, checkpoint_folders
+from cwsxlnet.launcher.state import State, Tally
+from cwsxlnet.model.memory import Memory
+from cwsxlnet.model.saved import MODEL, Saved, save
+from cwsxlnet.model.weights import load_tensors, save_tensors
+
+log = logging.getLogger(__name__)
+
+_OPTIMIZER = "optimizer.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def newest(cls, run: Path) -> "Checkpoint | None":
+        """The newest that is whole."""
+        folders = checkpoint_folders(run)
+        for folder in reversed(folders):
+            try:
+                manifest = read_manifest(folder, "checkpoint")
+                verify(folder, manifest["files"])
+                return cls(folder, manifest)
+            except UserError as error:
+                log.warning("%s Skipping that checkpoint.", error)
+        require(not folders, f"Every checkpoint in {run} is damaged. To start again, delete {run / CHECKPOINTS}.")
+        return None
+
+    @property
+    def model(self) -> Saved:
+        return Saved.model(self.folder)
+
+    @property
+    def state(self) -> State:
+        fields = self.manifest["state"]
+        return State(**fields | {"since_log": Tally(**fields["since_log"])})
+
+    def moments(self) -> dict[str, Tensor]:
+        return load_tensors(self.folder / _OPTIMIZER)
+
+    def memory(self, lanes: range) -> Memory:
+        parts = []
+        for path in sorted(self.folder.glob("memory-*.safetensors")):
+            first, stop = map(int, path.stem.split("-")[1:])
+            rows = slice(max(lanes.start, first) - first, min(lanes.stop, stop) - first)
+            if rows.start < rows.stop:
+                with safe_open(path, "pt") as file:
+                    parts.append([file.get_tensor(name)[rows] for name in Memory._fields])
+        return Memory(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Memory]) -> Path:
+    """Every rank calls this, and writes the memory of its own lanes."""
+    world, folder = plan.world, plan.out / CHECKPOINTS / f"step-{state.step:08d}"
+    partial = partial_path(folder)
+    weights, moments = engine.weights(), engine.moments() if state.step > state.skipped else {}
+    if world.leads:
+        partial.mkdir(parents=True)
+    world.wait()
+
+    lanes = world.share(plan.settings.train.batch_size)
+    memory = Memory(*(torch.cat([part.cpu() for part in parts]) for parts in zip(*memories, strict=True)))
+    save_tensors(memory._asdict(), partial / f"memory-{lanes.start:06d}-{lanes.stop:06d}.safetensors")
+    world.wait()
+
+    if world.leads:
+        save_model(partial / MODEL, plan, weights, state.step)
+        save_tensors(moments, partial / _OPTIMIZER)
+        write_manifest(partial, "checkpoint", state=asdict(state), scaler=engine.scaler(), files=checksums(partial))
+        publish(partial, folder)
+        # A later one can only be damaged, and must not push this one out.
+        for old in [other for other in checkpoint_folders(plan.out) if other <= folder][
+            : -plan.settings.train.keep_checkpoints
+        ]:
+            shutil.rmtree(old.rename(partial_path(old)))
+    world.wait()
+    return folder
+
+
+def save_model(folder: Path, plan: Plan, weights: dict[str, Tensor], step: int) -> None:
+    save(folder, "model", weights, plan.settings, plan.shards.folder, step=step, shards=plan.shards.fingerprint)

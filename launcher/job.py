@@ -1,0 +1,67 @@
+"""`pretrain` from its arguments to its exit: the checks, then the ranks, then the loop."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+
+from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.folders import locked
+from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.launcher import run_folder
+from cwsxlnet.launcher.plan import Plan, make_plan
+from cwsxlnet.launcher.ranks import World
+from cwsxlnet.launcher.stopping import stop_requests
+from cwsxlnet.model.saved import Saved
+from cwsxlnet.shards.shard_set import ShardSet
+
+log = logging.getLogger(__name__)
+
+
+def plan_job(
+    config: str | None, overrides: Sequence[str], data: Path, init: Path | None, out: Path, ranks: int | None
+) -> Plan:
+    """Without a launcher around it, the job gets `ranks`, or else one for each GPU."""
+    start = Saved.model(init) if init else None
+    settings = load_settings(config, overrides, start and start.settings)
+    world = World.from_environment()
+    if not is_launched():
+        gpus = torch.cuda.device_count()
+        require(not (gpus and ranks) or ranks <= gpus, f"--ranks is {ranks}, but there are {gpus} GPUs.")
+        world = World(0, ranks or gpus or 1, world.device)
+    return make_plan(settings, ShardSet(data), start, out, world)
+
+
+def is_launched() -> bool:
+    return "RANK" in os.environ
+
+
+def run_job(plan: Plan, overwrite: bool) -> bool:
+    """Returns whether the run is finished."""
+    out, world = plan.out, plan.world
+    out.mkdir(parents=True, exist_ok=True)
+    with locked(out / run_folder.LOCK, out) if world.leads else nullcontext():
+        start = run_folder.how_to_start(plan, overwrite)
+        if start == "finished":
+            log.info("%s has finished already. To train on, raise train.steps; to start again, pass --overwrite.", out)
+            return True
+
+        # DeepSpeed takes seconds to import, so it waits until the checks have passed.
+        from cwsxlnet.launcher.checkpoints import Checkpoint
+        from cwsxlnet.launcher.training import train
+
+        checkpoint = Checkpoint.newest(out) if start == "resume" else None
+        with world.joined(), stop_requests(out) as stop_requested:
+            world.wait()  # until every rank has read the folder as it was
+            if world.leads:
+                run_folder.prepare(plan, start)
+            world.wait()
+            log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in plan.summary().items()))
+            if checkpoint:
+                log.info("Resuming from %s.", checkpoint.folder)
+            if not plan.held_out:
+                log.warning("There will be no held-out loss: the shards hold too little held-out text.")
+            return train(plan, checkpoint, stop_requested)

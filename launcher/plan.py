@@ -1,0 +1,120 @@
+"""Everything about a pre-training job that can be checked and decided before it starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.settings import Backend, Precision, Settings
+from cwsxlnet.launcher.ranks import World
+from cwsxlnet.model import costs
+from cwsxlnet.model.attention import choose_backend
+from cwsxlnet.model.hardware import DTYPES, choose_precision
+from cwsxlnet.model.saved import Saved
+from cwsxlnet.shards.lanes import Lanes, tokens_needed
+from cwsxlnet.shards.shard_set import ShardSet
+
+# On a CPU, a larger micro-batch than this only leaves the caches further behind.
+_CPU_ACTIVATION_BYTES = 1.25 * 2**30
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    shards: ShardSet
+    init: Saved | None
+    out: Path
+    world: World
+    precision: Precision
+    backend: Backend
+    micro_batch_size: int
+    lanes: Lanes
+    held_out: Lanes | None
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def micro_batches(self) -> int:
+        """On each rank, in one step."""
+        return self.settings.train.batch_size // self.world.size // self.micro_batch_size
+
+    def summary(self) -> dict[str, Any]:
+        train, vocab_size = self.settings.train, self.shards.vocab_size
+        activations = (
+            costs.activation_bytes(self.settings, vocab_size, self.dtype, self.backend) * self.micro_batch_size
+        )
+        return {
+            "parameters": costs.parameters(self.settings.model, vocab_size),
+            "device": self.world.device.type,
+            "ranks": self.world.size,
+            "zero_stage": train.zero_stage,
+            "precision": self.precision,
+            "attention": self.backend,
+            "micro_batch_size": self.micro_batch_size,
+            "accumulation": self.micro_batches,
+            "epochs": round(train.steps / self.lanes.steps_per_epoch, 2),
+            "estimated_gib_per_rank": round(
+                (costs.state_bytes(self.settings, vocab_size, self.dtype, self.world.size) + activations) / 2**30, 2
+            ),
+        }
+
+
+def make_plan(settings: Settings, shards: ShardSet, init: Saved | None, out: Path, world: World) -> Plan:
+    train, data = settings.train, settings.data
+    if init:
+        require(
+            init.manifest["tokenizer"] == shards.tokenizer_fingerprint,
+            f"{init.folder} and {shards.folder} have different tokenizers. "
+            f"Make the shards with `cwsxlnet preprocess --tokenizer {init.folder}`.",
+        )
+    require(
+        train.batch_size % world.size == 0,
+        f"{world.size} ranks can't share train.batch_size={train.batch_size} evenly. "
+        f"These counts can: {', '.join(map(str, _divisors(train.batch_size)))}.",
+    )
+    tokens, needed = shards.splits["train"].tokens, max(tokens_needed(data), train.batch_size * data.reuse_len)
+    require(
+        tokens >= needed,
+        f"{shards.folder} has {tokens:,} training tokens, but one batch needs {needed:,}. "
+        "Add text, or lower train.batch_size, data.seq_len and data.reuse_len.",
+    )
+    precision = choose_precision(train.precision, world.device)
+    if train.precision == "auto" and precision == "fp32" and world.device.type == "cuda":
+        precision = "fp16"  # cards without bf16, such as the paper's T4; DeepSpeed scales the loss
+    require(precision != "fp16" or world.device.type == "cuda", "train.precision=fp16 needs a GPU. Use bf16 or fp32.")
+    backend = choose_backend(settings.model.attention, world.device, DTYPES[precision], settings.model.d_head)
+    micro_batch_size = _micro_batch_size(settings, shards.vocab_size, world, DTYPES[precision], backend)
+
+    lanes = Lanes(shards.splits["train"], shards.special, data, train.batch_size, train.seed)
+    held_out = None
+    if shards.splits["held_out"].tokens >= tokens_needed(data):
+        # Its own seed never changes, so that runs can be compared.
+        held_out = Lanes(shards.splits["held_out"], shards.special, data, train.batch_size, seed=0)
+    return Plan(settings, shards, init, out, world, precision, backend, micro_batch_size, lanes, held_out)
+
+
+def _micro_batch_size(settings: Settings, vocab_size: int, world: World, dtype: torch.dtype, backend: Backend) -> int:
+    asked, lanes = settings.train.micro_batch_size, settings.train.batch_size // world.size
+    on_gpu = world.device.type == "cuda"
+    memory = torch.cuda.get_device_properties(world.device).total_memory if on_gpu else psutil.virtual_memory().total
+    state = costs.state_bytes(settings, vocab_size, dtype, world.size)
+    require(
+        state < memory,
+        f"This model's weights, optimizer and lane memory need about {state / 2**30:,.0f} GiB on each rank, "
+        f"but the device has {memory / 2**30:,.0f}. Make the model smaller, or add ranks and raise train.zero_stage.",
+    )
+    if asked != "auto":
+        require(lanes % asked == 0, f"train.micro_batch_size ({asked}) must divide the {lanes} lanes of each rank.")
+        return asked
+    room = (memory - state) / 2 if on_gpu else _CPU_ACTIVATION_BYTES
+    fitting = room / costs.activation_bytes(settings, vocab_size, dtype, backend)
+    return max(size for size in _divisors(lanes) if size <= max(1, fitting))
+
+
+def _divisors(number: int) -> list[int]:
+    return [size for size in range(1, number + 1) if number % size == 0]

@@ -1,0 +1,95 @@
+"""The processes of one training job, and how they find each other."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import NoReturn
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from cwsxlnet.model.hardware import best_device
+
+# How long a rank waits for one that has gone silent. It must cover the writing of a checkpoint.
+TIMEOUT = timedelta(minutes=10)
+_LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int
+    size: int
+    device: torch.device
+
+    @classmethod
+    def from_environment(cls) -> "World":
+        """As DeepSpeed's launcher describes it, or else this process alone."""
+        rank, size, local = (int(os.environ.get(name, 0)) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+        return cls(rank, size or 1, best_device(local))
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, lanes: int) -> range:
+        return range(self.rank * lanes // self.size, (self.rank + 1) * lanes // self.size)
+
+    def sum(self, values: Tensor) -> Tensor:
+        dist.all_reduce(values)
+        return values
+
+    def wait(self) -> None:
+        dist.barrier()
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        os.environ.setdefault("LOCAL_RANK", "0")
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        elif "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
+        backend = "nccl" if self.device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=self._store(), rank=self.rank, world_size=self.size, timeout=TIMEOUT)
+        yield
+        self.wait()  # without it, a rank that is still talking to the others aborts as they leave
+        dist.destroy_process_group()
+
+    def _store(self) -> "dist.Store":
+        address, port = os.environ.get("MASTER_ADDR", _LOOPBACK), int(os.environ.get("MASTER_PORT", 0))
+        if address == _LOOPBACK or self.size == 1:
+            for library in ("GLOO", "NCCL"):
+                os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
+        if self.size == 1:
+            return dist.HashStore()
+        # Left to itself, PyTorch listens on every interface, even for a job on one machine.
+        listener = socket.create_server((address, port)).detach() if self.leads and address == _LOOPBACK else None
+        return dist.TCPStore(address, port, self.size, self.leads, TIMEOUT, master_listen_fd=listener)
+
+
+def become_launcher(ranks: int, arguments: list[str]) -> NoReturn:
+    """Replaces this process with the part of DeepSpeed's launcher that starts one machine's ranks.
+
+    The `deepspeed` command would stand between the two, and doesn't pass signals on.
+    """
+    import base64
+    import json
+
+    with socket.create_server((_LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    slots = (visible.split(",") if visible else list(range(ranks)))[:ranks]
+    world = base64.urlsafe_b64encode(json.dumps({"localhost": slots}).encode()).decode()
+    launcher = [
+        "-m",
+        "deepspeed.launcher.launch",
+        f"--world_info={world}",
+        f"--master_port={port}",
+        "--log_level=critical",
+    ]
+    os.execv(sys.executable, [sys.executable, *launcher, str(Path(__file__).with_name("pretrain.py")), *arguments])

@@ -1,0 +1,135 @@
+"""The pre-training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+
+import torch
+
+from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.folders import building
+from cwsxlnet.configs.progress import progress
+from cwsxlnet.launcher.checkpoints import Checkpoint, save_checkpoint, save_model
+from cwsxlnet.launcher.monitor import Monitor
+from cwsxlnet.launcher.plan import Plan
+from cwsxlnet.launcher.rendering import render_sequence
+from cwsxlnet.launcher.speed import Speedometer
+from cwsxlnet.launcher.state import Tally
+from cwsxlnet.launcher.trainer import Trainer
+from cwsxlnet.model.optimization import warm_up_and_decay
+from cwsxlnet.model.saved import MODEL
+from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.shards.lanes import Batch
+
+log = logging.getLogger(__name__)
+
+MAX_SKIPPED_IN_A_ROW = 10
+_SAMPLES_SHOWN = 4
+
+
+def train(plan: Plan, checkpoint: Checkpoint | None, stop_requested: Callable[[], bool]) -> bool:
+    """Returns whether the run is finished, rather than stopped with a checkpoint."""
+    trainer = Trainer(plan, checkpoint)
+    with closing(Monitor(plan.out, trainer.state.step)) if plan.world.leads else nullcontext() as monitor:
+        _loop(trainer, monitor, stop_requested)
+    if trainer.state.step < plan.settings.train.steps:
+        return False
+    weights = trainer.engine.weights()
+    if plan.world.leads:
+        with building(plan.out / MODEL) as folder:
+            save_model(folder, plan, weights, trainer.state.step)
+    return True
+
+
+def _loop(trainer: Trainer, monitor: Monitor | None, stop_requested: Callable[[], bool]) -> None:
+    plan, state, settings = trainer.plan, trainer.state, trainer.plan.settings.train
+    speed, last_saved = Speedometer(plan), time.monotonic()
+
+    with progress("Pre-training", settings.steps, state.step) as advance:
+        for batch in speed.waiting_for(_batches(plan, trainer.lanes, state.step)):
+            if plan.lanes.jumps(state.step):
+                trainer.clear_memory()
+            rate = warm_up_and_decay(state.step, settings.steps, settings.warmup)
+            sums = trainer.train(batch, rate)
+
+            # One exchange a step settles the loss, and whether any rank wants to stop or save.
+            wishes = [stop_requested(), time.monotonic() - last_saved > 60 * settings.checkpoint_minutes]
+            *totals, stop, save = plan.world.sum(torch.cat([sums, sums.new_tensor(wishes)])).tolist()
+            _count_step(trainer, Tally(*totals))
+            speed.tick()
+            advance(note=f"loss {totals[0] / max(1, totals[2]):.3f}")
+
+            last = state.step == settings.steps
+            evaluating = last or state.step % settings.eval_every == 0
+            if evaluating or state.step % settings.log_every == 0:
+                values = {
+                    **state.since_log.means(),
+                    "learning_rate": rate * settings.learning_rate,
+                    "gradient_norm": trainer.engine.gradient_norm,
+                    "skipped_steps": state.skipped,
+                    "epoch": state.step / plan.lanes.steps_per_epoch,
+                    **speed.read(),
+                    "attention": plan.backend,
+                    "precision": plan.precision,
+                }
+                state.since_log = Tally()
+                if evaluating:
+                    values |= _evaluate(trainer, monitor)
+                if monitor:
+                    monitor.log(state.step, values)
+
+            if last or stop or save or state.step % settings.checkpoint_every == 0:
+                if monitor:
+                    monitor.flush()
+                saved = save_checkpoint(plan, trainer.engine, state, trainer.memories)
+                last_saved = time.monotonic()
+            if stop and not last:
+                log.info("Stopped at %s. Run the same command to carry on.", saved)
+                return
+
+
+def _batches(plan: Plan, lanes: range, first: int) -> Iterator[Batch]:
+    """Each is built while the one before is trained on. A thread, unlike a worker process, outlives SIGTERM."""
+    with ThreadPoolExecutor(1) as loader:
+        coming = loader.submit(plan.lanes.batch, first, lanes)
+        for step in range(first, plan.settings.train.steps):
+            batch, coming = coming.result(), loader.submit(plan.lanes.batch, step + 1, lanes)
+            yield batch
+
+
+def _count_step(trainer: Trainer, tally: Tally) -> None:
+    state = trainer.state
+    state.step += 1
+    if not trainer.engine.skipped:
+        state.skipped_in_a_row = 0
+        state.since_log.add(tally)
+        return
+    state.skipped += 1
+    state.skipped_in_a_row += 1
+    trainer.clear_memory()
+    log.warning(
+        "Step %d was skipped: its %s not finite.", state.step, "gradient is" if math.isfinite(tally.loss) else "loss is"
+    )
+    require(
+        state.skipped_in_a_row < MAX_SKIPPED_IN_A_ROW,
+        f"{MAX_SKIPPED_IN_A_ROW} steps in a row were not finite. Try a lower train.learning_rate, or fp32.",
+    )
+
+
+def _evaluate(trainer: Trainer, monitor: Monitor | None) -> dict[str, float | None]:
+    plan, step = trainer.plan, trainer.state.step
+    biases = trainer.engine.weights("word_bias")
+    if monitor and biases:
+        monitor.show_word_bias(step, torch.stack(list(biases.values())))
+    if not plan.held_out:
+        return {}
+    tally, batch, guess_BP = trainer.evaluate(plan.held_out)
+    if monitor:
+        vocabulary = Tokenizer.of(plan.shards.folder).vocabulary
+        rows = [row for row, direction in enumerate(batch.direction_B) if direction > 0][:_SAMPLES_SHOWN]
+        monitor.show_predictions(step, [render_sequence(vocabulary, batch, row, guess_BP[row].numpy()) for row in rows])
+    log.info("Step %d: held-out loss %.3f", step, tally.loss / max(1, tally.targets))
+    return tally.means("held_out_")

@@ -1,0 +1,187 @@
+"""XLNet's encoder with the word bias. For a query i and a visible key j, in a row with direction d:
+
+    score = ((q+u)·k[j] + (q+v)·r[d·(i−j)] + (q+w)·s[seg[i] ≠ seg[j]]) / √d_head
+            + word_bias · (tok_id[i] = tok_id[j] > 0)
+
+The last term is the paper's Equations 1, 13 and 14 in logit units (docs/method.md). Both streams share all
+weights, so they travel as one tensor: the content stream's L rows, then the query stream's P rows.
+
+Shapes: B rows, L sequence length, P targets, S rows of both streams, M memory slots, K = M + L keys,
+R = 2K − 1 distances, E model width, H heads, D head size.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cwsxlnet.configs.settings import ModelSettings
+from cwsxlnet.configs.tokens import SEGMENT_A
+from cwsxlnet.model.attention import load_backend
+from cwsxlnet.model.attention.pattern import UNSEEN, Keys, Pattern, Projections
+from cwsxlnet.model.dropout import Dropout
+from cwsxlnet.model.memory import Memory
+
+INIT_STD = 0.02
+NORM_EPSILON = 1e-12
+
+
+class Sequences(NamedTuple):
+    ids_BL: Tensor
+    tok_id_BL: Tensor
+    segment_BL: Tensor
+    rank_BL: Tensor  # place in the factorisation order: 0 for plain context, UNSEEN for padding
+    direction_B: Tensor
+
+
+class Targets(NamedTuple):
+    position_BP: Tensor
+    used_BP: Tensor
+
+
+class Encoder(nn.Module):
+    def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.embedding = nn.Embedding(vocab_size, settings.d_model)
+        self.query_start = normal_parameter(settings.d_model)
+        self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layer))
+        self.dropout = Dropout(settings.dropout)
+        self.apply(initialise)
+
+    def forward(
+        self, sequences: Sequences, memory: Memory | None = None, targets: Targets | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The query stream's output at the targets, or without targets the content stream's; and each layer's input."""
+        length = sequences.ids_BL.shape[1]
+        keys = _keys(sequences, memory)
+        count = keys.rank_BK.shape[1]
+        patterns = [Pattern.content(keys, length)]
+        state_BSE = self.embedding(sequences.ids_BL)
+        if targets is not None:
+            patterns.append(Pattern.query(keys, targets.position_BP + count - length, targets.used_BP))
+            state_BSE = torch.cat([state_BSE, self.query_start.expand(*targets.used_BP.shape, -1)], 1)
+        state_BSE = self.dropout(state_BSE)
+        sinusoid_RE = self.dropout(sinusoids(count, self.settings.d_model, state_BSE.device).to(state_BSE.dtype))
+
+        layer_inputs = []
+        for index, layer in enumerate(self.layers):
+            content_BLE = state_BSE[:, :length]
+            layer_inputs.append(content_BLE.detach())
+            if targets is not None and index == len(self.layers) - 1:
+                # Nothing reads the last layer's content stream, beyond its keys and values.
+                state_BSE, patterns = state_BSE[:, length:], patterns[1:]
+            memory_BME = None if memory is None else memory.hidden_BYME[:, index]
+            state_BSE = layer(state_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
+        return self.dropout(state_BSE), layer_inputs
+
+
+class Layer(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.attention = RelativeAttention(settings)
+        self.attention_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+        self.expand = nn.Linear(settings.d_model, settings.d_inner)
+        self.activation = nn.GELU() if settings.activation == "gelu" else nn.ReLU()
+        self.contract = nn.Linear(settings.d_inner, settings.d_model)
+        self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(
+        self,
+        x_BSE: Tensor,
+        content_BLE: Tensor,
+        memory_BME: Tensor | None,
+        sinusoid_RE: Tensor,
+        patterns: list[Pattern],
+    ) -> Tensor:
+        attended_BSE = self.attention(x_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
+        x_BSE = self.attention_norm(x_BSE + self.dropout(attended_BSE))
+        fed_BSE = self.contract(self.dropout(self.activation(self.expand(x_BSE))))
+        x_BSE = self.output_norm(x_BSE + self.dropout(fed_BSE))
+        return x_BSE
+
+
+class RelativeAttention(nn.Module):
+    word_bias: Tensor
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        width, heads, size = settings.d_model, settings.n_head, settings.d_head
+        self.query = nn.Linear(width, width, bias=False)
+        self.key_value = nn.Linear(width, 2 * width, bias=False)
+        self.position_key = nn.Linear(width, width, bias=False)  # r
+        self.output = nn.Linear(width, width, bias=False)
+        self.content_bias = normal_parameter(heads, size)  # u
+        self.position_bias = normal_parameter(heads, size)  # v
+        self.segment_bias = normal_parameter(heads, size)  # w
+        self.segment_key = normal_parameter(2, heads, size)  # s
+        if settings.word_bias == "learned":
+            self.word_bias = nn.Parameter(torch.zeros(heads))
+        else:
+            fixed = 0.0 if settings.word_bias == "off" else settings.word_bias
+            self.register_buffer("word_bias", torch.full((heads,), fixed), persistent=False)
+
+    def forward(
+        self,
+        x_BSE: Tensor,
+        content_BLE: Tensor,
+        memory_BME: Tensor | None,
+        sinusoid_RE: Tensor,
+        patterns: list[Pattern],
+    ) -> Tensor:
+        heads, size = self.settings.n_head, self.settings.d_head
+        key_value = self.key_value(content_BLE.contiguous())
+        if memory_BME is not None:
+            # Projected apart, memory costs no input gradient.
+            key_value = torch.cat([self.key_value(memory_BME.contiguous()), key_value], 1)
+        dtype = key_value.dtype  # under autocast, not the parameters'
+        shared = (
+            key_value.unflatten(2, (2, heads, size)),
+            self.position_key(sinusoid_RE).unflatten(1, (heads, size)),
+            self.word_bias.to(dtype),
+        )
+
+        q_BSHD = self.query(x_BSE.contiguous()).unflatten(2, (heads, size)) * size**-0.5
+        u, v, w = (torch.stack([self.content_bias, self.position_bias, self.segment_bias]) * size**-0.5).to(dtype)
+        s = (self.segment_key[1] - self.segment_key[0]).to(dtype)
+
+        attend = load_backend(self.settings.attention, x_BSE.device, dtype, heads, size)
+        dropout = self.settings.attention_dropout if self.training else 0.0
+        streams = q_BSHD.split([pattern.limit_BQ.shape[1] for pattern in patterns], 1)
+        outputs = [
+            attend(Projections(q + u, q + v, ((q + w) * s).sum(3, dtype=dtype), *shared), pattern, dropout)
+            for q, pattern in zip(streams, patterns, strict=True)
+        ]
+        output_BSE: Tensor = self.output((torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]).flatten(2))
+        return output_BSE
+
+
+def sinusoids(count: int, width: int, device: torch.device) -> Tensor:
+    """For the distances count − 1 down to 1 − count."""
+    frequency = 1 / 10_000 ** (torch.arange(0, width, 2, device=device) / width)
+    angle = torch.arange(count - 1, -count, -1, device=device)[:, None] * frequency
+    return torch.cat([angle.sin(), angle.cos()], 1)
+
+
+def normal_parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape) * INIT_STD)
+
+
+def initialise(module: nn.Module) -> None:
+    if isinstance(module, nn.Linear | nn.Embedding):
+        nn.init.normal_(module.weight, std=INIT_STD)
+    if isinstance(module, nn.Linear) and module.bias is not None:
+        nn.init.zeros_(module.bias)
+
+
+def _keys(sequences: Sequences, memory: Memory | None) -> Keys:
+    if memory is None:
+        return Keys(sequences.rank_BL, sequences.segment_BL, sequences.tok_id_BL, sequences.direction_B)
+    return Keys(
+        torch.cat([torch.where(memory.filled_BM, 0, UNSEEN), sequences.rank_BL], 1),
+        torch.cat([torch.full_like(memory.tok_id_BM, SEGMENT_A), sequences.segment_BL], 1),
+        torch.cat([memory.tok_id_BM, sequences.tok_id_BL], 1),
+        sequences.direction_B,
+    )

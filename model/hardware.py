@@ -1,0 +1,24 @@
+"""The device and the precision that suit this machine."""
+
+import torch
+
+from cwsxlnet.configs.settings import Precision
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def best_device(index: int = 0) -> torch.device:
+    return torch.device("cuda", index) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Elsewhere bf16 is emulated, and slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def choose_precision(asked: Precision, device: torch.device) -> Precision:
+    if asked != "auto":
+        return asked
+    return "bf16" if has_native_bf16(device) else "fp32"

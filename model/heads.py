@@ -1,0 +1,66 @@
+"""Classification heads, and the network that joins one to the encoder.
+
+Shapes: B rows, padded on the right, L positions, E model width, G GRU units, C classes.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
+from cwsxlnet.model.attention.pattern import UNSEEN
+from cwsxlnet.model.dropout import Dropout
+from cwsxlnet.model.encoder import Encoder, Sequences
+
+
+class ClassifierNetwork(nn.Module):
+    def __init__(self, model: ModelSettings, finetune: FinetuneSettings, vocab_size: int, classes: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(model, vocab_size)
+        self.head = (ClsHead if finetune.head == "cls" else BiGRUAttentionHead)(model.d_model, classes, finetune)
+
+    def forward(self, sequences: Sequences) -> Tensor:
+        hidden_BLE, _ = self.encoder(sequences)
+        logits_BC: Tensor = self.head(hidden_BLE, sequences.rank_BL < UNSEEN)
+        return logits_BC.float()
+
+
+class ClsHead(nn.Module):
+    """XLNet's own head, which reads the closing <cls>."""
+
+    def __init__(self, width: int, classes: int, settings: FinetuneSettings) -> None:
+        super().__init__()
+        self.summary = nn.Linear(width, width)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(width, classes)
+
+    def forward(self, hidden_BLE: Tensor, real_BL: Tensor) -> Tensor:
+        cls_BE = hidden_BLE[torch.arange(len(real_BL), device=real_BL.device), real_BL.sum(1) - 1]
+        logits_BC: Tensor = self.output(self.dropout(self.summary(cls_BE).tanh()))
+        return logits_BC
+
+
+class BiGRUAttentionHead(nn.Module):
+    """The paper's head: a BiGRU (Equations 2 to 5), self-attention (6 to 12), then the mean over the text."""
+
+    def __init__(self, width: int, classes: int, settings: FinetuneSettings) -> None:
+        super().__init__()
+        units = settings.gru_units
+        self.gru_dropout = Dropout(settings.gru_dropout)
+        self.forwards = nn.GRU(width, units, batch_first=True)
+        self.backwards = nn.GRU(width, units, batch_first=True)
+        self.query_key_value = nn.Linear(2 * units, 6 * units, bias=False)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(2 * units, classes)
+
+    def forward(self, hidden_BLE: Tensor, real_BL: Tensor) -> Tensor:
+        hidden_BLE = self.gru_dropout(hidden_BLE)
+        # Each row is mirrored within its own length, so neither direction reads padding before text.
+        length_B1 = real_BL.sum(1, keepdim=True)
+        mirror_BL1 = (length_B1 - 1 - torch.arange(real_BL.shape[1], device=real_BL.device)).clamp(min=0)[..., None]
+        left_BLG = self.forwards(hidden_BLE)[0]
+        right_BLG = self.backwards(hidden_BLE.take_along_dim(mirror_BL1, 1))[0].take_along_dim(mirror_BL1, 1)
+
+        query, key, value = self.query_key_value(torch.cat([left_BLG, right_BLG], 2))[:, None].chunk(3, 3)
+        attended = nn.functional.scaled_dot_product_attention(query, key, value, real_BL[:, None, None, :])[:, 0]
+        logits_BC: Tensor = self.output(self.dropout((attended * real_BL[..., None]).sum(1) / length_B1))
+        return logits_BC

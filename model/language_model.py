@@ -1,0 +1,38 @@
+"""The permutation language model. Shapes are as in `encoder.py`, with V the vocabulary."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cwsxlnet.configs.settings import ModelSettings
+from cwsxlnet.model.encoder import Encoder, Sequences, Targets
+from cwsxlnet.model.memory import Memory
+
+_UNUSED = -100
+
+
+class Output(NamedTuple):
+    loss: Tensor  # summed over the targets: only the caller knows how many the global batch has
+    logits_BPV: Tensor
+    memory: Memory
+
+
+class LanguageModel(nn.Module):
+    def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(settings, vocab_size)
+        self.decoder = nn.Linear(settings.d_model, vocab_size)
+        self.decoder.weight = self.encoder.embedding.weight
+        nn.init.zeros_(self.decoder.bias)
+
+    def forward(self, sequences: Sequences, targets: Targets, memory: Memory, reuse_len: int) -> Output:
+        hidden_BPE, layer_inputs = self.encoder(sequences, memory, targets)
+        logits_BPV = self.decoder(hidden_BPE)
+        label_BP = torch.where(targets.used_BP, sequences.ids_BL.gather(1, targets.position_BP), _UNUSED)
+        exact = torch.promote_types(logits_BPV.dtype, torch.float32)
+        loss = nn.functional.cross_entropy(
+            logits_BPV.flatten(0, 1).to(exact), label_BP.flatten(), ignore_index=_UNUSED, reduction="sum"
+        )
+        reused_BYLE = torch.stack([hidden[:, :reuse_len] for hidden in layer_inputs], 1)
+        return Output(loss, logits_BPV.detach(), memory.extended(reused_BYLE, sequences.tok_id_BL[:, :reuse_len]))

@@ -1,0 +1,1 @@
+"""Text to token ids: readers, cleaning, segmenters, the vocabulary and the Ray job."""

@@ -1,0 +1,30 @@
+"""The one reading layer: files become lines (`files`), rows (`rows`, `tables`) or documents (`corpus`)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cwsxlnet.configs.errors import UserError
+
+# Stated in docs/formats.md. Real input stays far below these; past them, memory is at risk.
+MAX_RECORD_CHARACTERS = 4_000_000
+MAX_EXPANSION = 200  # unpacked bytes for each packed one...
+EXPANSION_ALLOWANCE = 64 * 2**20  # ...beyond this many
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    encoding: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+
+
+class Unreadable(NamedTuple):
+    """A record that a corpus can do without, but a table can't."""
+
+    file: str
+    line: int
+    reason: str
+    content: str
+
+    def error(self) -> UserError:
+        return UserError(f"{self.file}, line {self.line}: {self.reason}.")

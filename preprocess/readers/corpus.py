@@ -1,0 +1,136 @@
+"""The documents of a corpus file, whatever its format."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers.columns import as_text
+from cwsxlnet.preprocess.readers.files import format_suffix, peek, read_lines, too_long
+from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, looks_like_json, open_table, undecodable
+
+# Blank lines separate documents if the blocks between them are no longer than this on average.
+# Rarer blank lines are taken for strays, in a file with a document a line.
+_LINES_PER_BLOCK = 50
+_SOGOU_FIELD = re.compile(r"<(contenttitle|content)>(.*?)</\1>", re.DOTALL)
+_SOGOU_LINE_BREAK = "\ue40c"
+_EMPTY_BRACKETS = re.compile(r"（[，；、：\s]*）")
+
+
+class Document(NamedTuple):
+    text: str
+    wikitext: bool = False  # stripping markup is slow, so it is left to the workers
+
+
+class Dropped(NamedTuple):
+    reason: str
+
+
+Records = Iterator[Document | Dropped | Unreadable]
+
+
+def read_corpus(path: Path, options: ReadOptions, layout: str = "auto") -> Records:
+    if format_suffix(path) in TABLE_SUFFIXES:
+        return _table(path, options)
+    head, lines = peek(read_lines(path, options.encoding), len)
+    if looks_like_json(head):
+        return _table(path, options)
+    start = re.sub(r"^\s*(<\?xml.*?\?>)?\s*", "", "".join(head[:100]))
+    require(not start.startswith("<!DOCTYPE"), f"{path} declares a document type, which no corpus format does.")
+    if start.startswith("<mediawiki"):
+        return _mediawiki(path, lines)
+    if re.match(r"(<docs>\s*)?<doc[ >]", start):
+        return _doc_elements(path, lines)
+    require(format_suffix(path) != ".xml", f"{path} is not a MediaWiki dump, WikiExtractor output or a Sogou archive.")
+    return _plain(path, lines, layout == "blocks" or (layout == "auto" and _has_blocks(head)))
+
+
+def drop_empty_brackets(text: str) -> str:
+    """Removing a template, as in 数学（{{lang|en|...}}）, leaves these behind."""
+    return _EMPTY_BRACKETS.sub("", text)
+
+
+def _table(path: Path, options: ReadOptions) -> Records:
+    table = open_table(path, options)
+    for row in table.rows:
+        yield row if isinstance(row, Unreadable) else Document(as_text(row.cells[table.text]))
+
+
+def _has_blocks(head: list[str]) -> bool:
+    blocks = [len(list(block)) for blank, block in groupby(head, str.isspace) if not blank]
+    return len(blocks) > 1 and sum(blocks) <= _LINES_PER_BLOCK * len(blocks)
+
+
+def _plain(path: Path, lines: Iterator[str], blocks: bool) -> Records:
+    for blank, block in groupby(enumerate(lines, 1), lambda numbered: numbered[1].isspace()):
+        if blank:
+            continue
+        held, size = [], 0
+        for number, line in block:
+            if unreadable := undecodable(path, number, line):
+                yield unreadable
+                continue
+            # Where the blank lines run out, a very long block goes on as another document.
+            if held and (not blocks or size + len(line) > MAX_RECORD_CHARACTERS):
+                yield Document("".join(held))
+                held, size = [], 0
+            held.append(line)
+            size += len(line)
+        if held:
+            yield Document("".join(held))
+
+
+def _doc_elements(path: Path, lines: Iterator[str]) -> Records:
+    """WikiExtractor's and Sogou's. Neither is real XML: a text may hold a bare & or <."""
+    for number, element in _elements(path, lines, "doc"):
+        opening, _, body = element.removesuffix("</doc>").partition(">")
+        if unreadable := undecodable(path, number, element):
+            yield unreadable
+        elif "title=" in opening:
+            yield Document(drop_empty_brackets(body))
+        elif fields := _SOGOU_FIELD.findall(body):
+            yield Document("\n".join(text for _, text in fields).replace(_SOGOU_LINE_BREAK, "\n"))
+        else:
+            yield Document(body)
+
+
+def _mediawiki(path: Path, lines: Iterator[str]) -> Records:
+    # Parsed a page at a time, a dump can't define entities, and one bad page doesn't end the job.
+    for number, element in _elements(path, lines, "page", closing="</mediawiki>"):
+        try:
+            page = ElementTree.fromstring(element)
+        except (ElementTree.ParseError, UnicodeError) as error:
+            yield Unreadable(str(path), number, f"the page is not XML ({error})", element)
+            continue
+        text = page.findtext("revision[last()]/text") or ""
+        if page.findtext("ns", "0") != "0":
+            yield Dropped("not an article")
+        elif page.find("redirect") is not None or re.match(r"\s*#(redirect|重定向)", text, re.IGNORECASE):
+            yield Dropped("redirect")
+        else:
+            yield Document(text, wikitext=True)
+
+
+def _elements(path: Path, lines: Iterator[str], tag: str, closing: str = "") -> Iterator[tuple[int, str]]:
+    """Each <tag>...</tag>, with the line that it starts on."""
+    edges = re.compile(rf"(?=<{tag}[ >])|(?<=</{tag}>)")
+    held: list[str] = []
+    first, size, last = 0, 0, ""
+    for number, line in enumerate(lines, 1):
+        last = line.strip() or last
+        for part in edges.split(line) if f"<{tag}" in line or f"</{tag}>" in line else [line]:
+            if not held and not part.startswith((f"<{tag} ", f"<{tag}>")):
+                continue
+            first, size = (first, size + len(part)) if held else (number, len(part))
+            if size > MAX_RECORD_CHARACTERS:
+                raise too_long(path, first)
+            held.append(part)
+            if part.endswith(f"</{tag}>"):
+                yield first, "".join(held)
+                held = []
+    if held or not last.endswith(closing):
+        raise UserError(f"{path} is cut short: it ends without {f'</{tag}>' if held else closing}.")

@@ -1,0 +1,147 @@
+"""The bounded pieces of work that turn a corpus into shards. They know nothing of Ray.
+
+    split    files -> units of raw documents
+    survey   a unit -> cleaned documents, and their hashes
+    (the driver decides each document's fate from the hashes alone)
+    count    a unit -> what the vocabulary is trained from
+    encode   a unit -> its training shard and its held-out shard
+
+Each writes its files, then its receipt. Work that has a receipt is not done again.
+"""
+
+import functools
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from more_itertools import constrained_batches
+
+from cwsxlnet.configs.folders import checksum, replacing, write_json
+from cwsxlnet.configs.settings import Settings
+from cwsxlnet.preprocess.cleaning import clean, loose_key
+from cwsxlnet.preprocess.fates import FATES, SURVEY_ROW, Fate
+from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers.corpus import Document, Dropped, read_corpus
+from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.preprocess.vocabulary import count_pieces
+from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, write_shard
+from cwsxlnet.shards.shard_set import SPLITS, Shard
+
+WORK = "work"
+Receipt = dict[str, Any]
+
+# A line of a longer document matches an excluded text only from this length: 好 alone proves nothing.
+_SHORTEST_EXCLUDED_LINE = 10
+_SAVED_CHARACTERS = 10_000  # of an unreadable record
+
+
+def _once(work: Callable[..., Receipt]) -> Callable[..., Receipt]:
+    @functools.wraps(work)
+    def unless_done(self: "Worker", name: str, *arguments: Any) -> Receipt:
+        receipt = self.path(name, f"{work.__name__}.json")
+        if not receipt.exists():
+            write_json(receipt, work(self, name, *arguments))
+        return dict(json.loads(receipt.read_bytes()))
+
+    return unless_done
+
+
+@dataclass
+class Worker:
+    folder: Path  # the shard set being built
+    settings: Settings
+    options: ReadOptions
+    excluded: frozenset[str]  # loose keys
+
+    def path(self, name: str, suffix: str) -> Path:
+        return self.folder / WORK / f"{name}.{suffix}"
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of(self.folder)
+
+    @_once
+    def split(self, name: str, files: list[Path]) -> Receipt:
+        dropped: Counter[str] = Counter()
+
+        def documents(save_aside: Callable[[str], object]) -> Iterator[Document]:
+            for path in files:
+                for record in read_corpus(path, self.options, self.settings.preprocess.documents):
+                    if isinstance(record, Dropped):
+                        dropped[record.reason] += 1
+                    elif isinstance(record, Unreadable):
+                        dropped["unreadable"] += 1
+                        saved = record._replace(content=record.content[:_SAVED_CHARACTERS])
+                        save_aside(json.dumps(saved._asdict(), ensure_ascii=False) + "\n")
+                    else:
+                        yield record
+
+        units = []
+        with self.path(name, "unreadable").open("w", encoding="utf-8", errors="backslashreplace") as aside:
+            for unit in _batches(documents(aside.write), self.settings.preprocess.shard_characters, lambda d: d.text):
+                units.append(f"{name}-{len(units):05d}")
+                _write(self.path(units[-1], "raw"), unit)
+        return {"units": units, "dropped": dropped}
+
+    @_once
+    def survey(self, unit: str) -> Receipt:
+        from cwsxlnet.preprocess.readers.wikitext import strip_markup
+
+        texts = [
+            clean(strip_markup(text) if wikitext else text, self.settings.tokenizer.simplify)
+            for text, wikitext in json.loads(self.path(unit, "raw").read_bytes())
+        ]
+        rows = [(hashlib.blake2b(t.encode(), digest_size=16).digest(), len(t), self._is_excluded(t)) for t in texts]
+        _write(self.path(unit, "clean"), texts)
+        with replacing(self.path(unit, "survey.npy")) as partial, partial.open("wb") as file:
+            np.save(file, np.array(rows, SURVEY_ROW))
+        return {"characters": sum(map(len, texts))}
+
+    def count(self, unit: str) -> Counter[str]:
+        return count_pieces("\n".join(self._documents(unit)[Fate.TRAIN]))
+
+    @_once
+    def encode(self, unit: str) -> Receipt:
+        documents = self._documents(unit)
+        receipt: Receipt = {}
+        for split, fate in zip(SPLITS, (Fate.TRAIN, Fate.HELD_OUT), strict=True):
+            if not documents[fate]:
+                continue
+            samples: list[Sample] = list(map(self.tokenizer.encode, _batches(documents[fate], SAMPLE_TOKENS, str)))
+            path = self.folder / f"{split}-{unit}.tar"
+            rows = write_shard(path, samples)
+            shard = Shard(
+                path.name, path.stat().st_size, len(documents[fate]), int(rows["tokens"].sum()), checksum(path)
+            )
+            in_words = np.concatenate([sample.ids[sample.tok_id > 0] for sample in samples])
+            counts = np.bincount(in_words, minlength=len(self.tokenizer.vocabulary))
+            receipt[split] = {"shard": shard, "rows": rows.tolist(), "counts": counts.tolist()}
+        return receipt
+
+    def _documents(self, unit: str) -> dict[Fate, list[str]]:
+        documents: dict[Fate, list[str]] = {fate: [] for fate in Fate}
+        for text, fate in zip(
+            json.loads(self.path(unit, "clean").read_bytes()), self.path(unit, FATES).read_bytes(), strict=True
+        ):
+            documents[fate].append(text)
+        return documents
+
+    def _is_excluded(self, text: str) -> bool:
+        if not self.excluded:
+            return False
+        lines = (line for line in text.split("\n") if _SHORTEST_EXCLUDED_LINE <= len(line) < len(text))
+        return not self.excluded.isdisjoint(map(loose_key, [text, *lines]))
+
+
+def _batches(items: Iterable[Any], characters: int, text_of: Callable[[Any], str]) -> Iterator[tuple[Any, ...]]:
+    return constrained_batches(items, characters, get_len=lambda item: len(text_of(item)) + 1, strict=False)
+
+
+def _write(path: Path, value: object) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(json.dumps(value, ensure_ascii=False).encode())

@@ -1,0 +1,1 @@
+"""Labelled tables, fine-tuning, metrics and prediction."""

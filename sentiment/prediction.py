@@ -1,0 +1,57 @@
+"""`cwsxlnet predict`: one output row for each input row, in order, as a stream."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from more_itertools import constrained_batches, peekable
+
+from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.folders import replacing
+from cwsxlnet.configs.progress import progress
+from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions
+from cwsxlnet.preprocess.readers.labelled import STANDARD_INPUT, Entry, read_entries
+from cwsxlnet.sentiment.classifier import Classifier, Prediction
+from cwsxlnet.sentiment.writers import WRITERS, print_json_lines
+
+ROWS_AT_ONCE = 1_024  # enough to sort into batches of even length
+
+
+def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, overwrite: bool) -> None:
+    if out:
+        require(out.suffix.lower() in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
+        require(overwrite or not out.exists(), f"{out} already exists. Choose another --out, or pass --overwrite.")
+    classifier = Classifier.load(folder)
+    typed = source == STANDARD_INPUT and sys.stdin.isatty()
+    entries = peekable(read_entries(source, options))
+    require(entries, "There is no text on standard input.")
+    if typed:
+        chunks: Iterable[Sequence[Entry]] = ([entry] for entry in entries)
+    else:
+        chunks = constrained_batches(entries, MAX_RECORD_CHARACTERS, ROWS_AT_ONCE, lambda e: len(e.text), strict=False)
+    # A bar would be drawn over results that go to the same terminal.
+    rows = _rows(classifier, chunks, quiet=not out and sys.stdout.isatty())
+    if not out:
+        print_json_lines(rows, sys.stdout.buffer)
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as partial:
+        WRITERS[out.suffix.lower()](rows, partial)
+
+
+def _rows(classifier: Classifier, chunks: Iterable[Sequence[Entry]], quiet: bool) -> Iterator[dict[str, Any]]:
+    with progress("Predicting", None, quiet=quiet) as advance:
+        for chunk in chunks:
+            yield from map(_row, chunk, classifier.predict(entry.text for entry in chunk))
+            advance(len(chunk))
+
+
+def _row(entry: Entry, prediction: Prediction) -> dict[str, Any]:
+    probability = None if prediction.probability is None else round(prediction.probability, 6)
+    row = {"text": entry.text, "label": prediction.label, "probability": probability}
+    for name, value in entry.others:
+        while name in row:
+            name = f"input_{name}"
+        row[name] = value
+    return row

@@ -1,0 +1,1 @@
+"""The shard format, and the batches that are drawn from it."""

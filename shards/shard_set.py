@@ -1,0 +1,101 @@
+"""A finished shard set: its manifest, and checked access to any sample."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.folders import checksum, fingerprint, read_manifest, verify, write_manifest
+from cwsxlnet.configs.tokens import SpecialIds
+from cwsxlnet.shards.format import INDEX_ROW, Sample, unpack
+
+SplitName = Literal["train", "held_out"]
+SPLITS: tuple[SplitName, ...] = get_args(SplitName)
+
+
+class Shard(NamedTuple):
+    name: str
+    bytes: int
+    documents: int
+    tokens: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Split:
+    folder: Path
+    shards: list[Shard]
+    index: NDArray[np.void]
+
+    @property
+    def tokens(self) -> int:
+        return sum(shard.tokens for shard in self.shards)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.sample, range(len(self.index)))
+
+    def sample(self, number: int) -> Sample:
+        shard, offset, size, _, crc32 = self.index[number].tolist()
+        path = self.folder / self.shards[shard].name
+        try:
+            with path.open("rb") as file:
+                file.seek(offset)
+                members = file.read(size)
+        except FileNotFoundError:
+            raise UserError(f"{path} is missing.") from None
+        require(zlib.crc32(members) == crc32, f"{path} is damaged at byte {offset}.")
+        return unpack(members)
+
+
+class ShardSet:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder, "shard set")
+        self.fingerprint: str = self.manifest["fingerprint"]
+        self.tokenizer_fingerprint: str = self.manifest["tokenizer"]
+        self.vocab_size: int = self.manifest["vocab_size"]
+        self.special = SpecialIds(**self.manifest["special"])
+        verify(folder, self.manifest["indexes"])
+        self.splits = {
+            name: Split(folder, [Shard(**shard) for shard in self.manifest[name]], np.load(folder / _index_name(name)))
+            for name in SPLITS
+        }
+
+    def verify(self) -> None:
+        verify(self.folder, {shard.name: shard.sha256 for split in self.splits.values() for shard in split.shards})
+
+
+def finish_shard_set(
+    folder: Path,
+    written: Mapping[SplitName, Sequence[tuple[Shard, NDArray[np.void]]]],
+    tokenizer: str,
+    vocab_size: int,
+    special: SpecialIds,
+    **facts: Any,
+) -> None:
+    """Writes the indexes and the manifest for shards that are already in the folder, each given with its rows."""
+    for name, shards in written.items():
+        index = np.concatenate([np.empty(0, INDEX_ROW), *(rows for _, rows in shards)])
+        index["shard"] = np.repeat(np.arange(len(shards)), [len(rows) for _, rows in shards] or 0)
+        np.save(folder / _index_name(name), index)
+    listed = {name: [shard._asdict() for shard, _ in shards] for name, shards in written.items()}
+    write_manifest(
+        folder,
+        "shard set",
+        fingerprint=fingerprint([tokenizer, listed]),
+        tokenizer=tokenizer,
+        vocab_size=vocab_size,
+        special=asdict(special),
+        **facts,
+        indexes={_index_name(name): checksum(folder / _index_name(name)) for name in written},
+        **listed,
+    )
+
+
+def _index_name(split: SplitName) -> str:
+    return f"{split}.index.npy"
