@@ -35,7 +35,8 @@ def progress(task: str, total: int | None, done: int = 0, quiet: bool = False) -
     with Progress(
         *columns, console=console, disable=not drawn, redirect_stdout=False, speed_estimate_period=600
     ) as bar:
-        state = bar.tasks[bar.add_task(task, total=total, completed=done, note="")]
+        bar.add_task(task, total=total, completed=done, note="")
+        (state,) = bar.tasks
         last_line = time.monotonic()
 
         def advance(amount: int = 1, note: str | None = None) -> None:

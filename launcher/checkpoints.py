@@ -71,7 +71,7 @@ def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Mem
     """Every rank calls this, and writes the memory of its own lanes."""
     world, folder = plan.world, plan.out / CHECKPOINTS / f"step-{state.step:08d}"
     partial = partial_path(folder)
-    weights, moments = engine.weights(), engine.moments() if state.step > state.skipped else {}
+    weights, moments = engine.weights(), engine.moments()
     if world.leads:
         partial.mkdir(parents=True)
     world.wait()

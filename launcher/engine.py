@@ -49,6 +49,16 @@ class Engine:
         )
         self._parameters = dict(model.named_parameters())
         self._leads = plan.world.leads
+        self._start_adam(train.zero_stage)
+
+    def _start_adam(self, stage: int) -> None:
+        """Adam would make its state on its first step: too late for a checkpoint to fill it, and too late for
+        ZeRO 1 and 2, which look for every group's state as soon as the first group has stepped."""
+        flats = self._zero.fp32_partitioned_groups_flat if stage == 3 else self._zero.single_partition_of_fp32_groups
+        for flat in flats:
+            self._adam.state[flat] = {"step": flat.new_zeros(())} | {name: torch.zeros_like(flat) for name in _MOMENTS}
+        if stage < 3:
+            self._zero._lazy_init_hp_params_optimizer_state()
 
     def set_rates(self, share: float) -> None:
         set_rates(self._adam.param_groups, share)
@@ -91,7 +101,6 @@ class Engine:
             zero.safe_set_full_fp32_param(parameter, weights[name].to(self.module.device))
 
     def set_optimizer(self, moments: Mapping[str, Tensor], updates: int, scaler: Mapping[str, float]) -> None:
-        """Adam has no state to overwrite until it has taken a step."""
         for name, parameter in self._parameters.items():
             for moment in _MOMENTS:
                 zero.safe_set_full_optimizer_state(

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cwsxlnet.model.hardware import best_device
+from cwsxlnet.model.hardware import best_device, keep_freed_memory
 
 # How long a rank waits for one that has gone silent. It must cover the writing of a checkpoint.
 TIMEOUT = timedelta(minutes=10)
@@ -30,6 +30,9 @@ class World:
     @classmethod
     def from_environment(cls) -> "World":
         """As DeepSpeed's launcher describes it, or else this process alone."""
+        # DeepSpeed reads these. Left to find the device, it says what it found on standard output.
+        os.environ.setdefault("LOCAL_RANK", "0")
+        os.environ.setdefault("DS_ACCELERATOR", best_device().type)
         rank, size, local = (int(os.environ.get(name, 0)) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
         return cls(rank, size or 1, best_device(local))
 
@@ -49,10 +52,11 @@ class World:
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        os.environ.setdefault("LOCAL_RANK", "0")
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
-        elif "OMP_NUM_THREADS" not in os.environ:
+        else:
+            keep_freed_memory()
+        if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
         backend = "nccl" if self.device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=self._store(), rank=self.rank, world_size=self.size, timeout=TIMEOUT)

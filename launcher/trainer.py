@@ -29,25 +29,26 @@ class Trainer:
         self.plan, self.lanes = plan, plan.world.share(plan.settings.train.batch_size)
         torch.manual_seed(plan.settings.train.seed)
         model = LanguageModel(plan.settings.model, plan.shards.vocab_size)
-        source = checkpoint.model if checkpoint else plan.init
-        weights = source.weights() if source else {name: p.detach().clone() for name, p in model.named_parameters()}
-        assign(model, weights)
+        if source := checkpoint.model if checkpoint else plan.init:
+            assign(model, source.weights())
+        else:
+            model.encoder.initialise()
+        weights = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
         self.engine = Engine(model, plan)
         self.memories = self._empty_memories()
         self.state = checkpoint.state if checkpoint else State()
 
-        if checkpoint and (updates := self.state.step - self.state.skipped):
-            self.train(plan.lanes.batch(0, self.lanes), rate=0, weight=0)  # makes Adam's state, and changes nothing
-            self.engine.set_optimizer(checkpoint.moments(), updates, checkpoint.manifest["scaler"])
         self.engine.set_weights(weights)
         if checkpoint:
+            updates = self.state.step - self.state.skipped
+            self.engine.set_optimizer(checkpoint.moments(), updates, checkpoint.manifest["scaler"])
             saved = checkpoint.memory(self.lanes)
             self.memories = [
                 Memory(*(part[rows].to(like) for part, like in zip(saved, memory, strict=True)))
                 for rows, memory in zip(self._micro_rows(), self.memories, strict=True)
             ]
 
-    def train(self, batch: Batch, rate: float, weight: float = 1) -> Tensor:
+    def train(self, batch: Batch, rate: float) -> Tensor:
         """One optimizer step. Returns this rank's sums of loss, right guesses and targets."""
         plan = self.plan
         # Seeding each step leaves no random state for a checkpoint to hold.
@@ -57,7 +58,7 @@ class Trainer:
         self.engine.set_rates(rate)
         targets = plan.world.sum(torch.tensor(float(batch.used_BP.sum())).to(plan.world.device, non_blocking=True))
         # DeepSpeed averages over micro-batches and ranks, but we want the mean over the batch's targets.
-        scale = weight * plan.micro_batches * plan.world.size / targets.clamp(min=1)
+        scale = plan.micro_batches * plan.world.size / targets.clamp(min=1)
 
         sums = torch.zeros(3, dtype=torch.float64, device=plan.world.device)
         for loss, counted, _ in self._forward(batch, self.memories):

@@ -20,9 +20,9 @@ from cwsxlnet.configs.tokens import SEGMENT_A
 from cwsxlnet.model.attention import load_backend
 from cwsxlnet.model.attention.pattern import UNSEEN, Keys, Pattern, Projections
 from cwsxlnet.model.dropout import Dropout
+from cwsxlnet.model.initialisation import look_nearby, randomise
 from cwsxlnet.model.memory import Memory
 
-INIT_STD = 0.02
 NORM_EPSILON = 1e-12
 
 
@@ -44,10 +44,18 @@ class Encoder(nn.Module):
         super().__init__()
         self.settings = settings
         self.embedding = nn.Embedding(vocab_size, settings.d_model)
-        self.query_start = normal_parameter(settings.d_model)
+        self.query_start = nn.Parameter(torch.zeros(settings.d_model))
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layer))
         self.dropout = Dropout(settings.dropout)
-        self.apply(initialise)
+
+    def initialise(self) -> None:
+        """For training from scratch."""
+        randomise(self, self.settings.d_model)
+        neighbours_2E = sinusoids(2, self.settings.d_model, torch.device("cpu"))[::2]
+        for module in self.modules():
+            if isinstance(module, RelativeAttention):
+                position_key_HDE = module.position_key.weight.unflatten(0, module.position_bias.shape)
+                look_nearby(position_key_HDE, module.position_bias, neighbours_2E)
 
     def forward(
         self, sequences: Sequences, memory: Memory | None = None, targets: Targets | None = None
@@ -98,8 +106,8 @@ class Layer(nn.Module):
         attended_BSE = self.attention(x_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
         x_BSE = self.attention_norm(x_BSE + self.dropout(attended_BSE))
         fed_BSE = self.contract(self.dropout(self.activation(self.expand(x_BSE))))
-        x_BSE = self.output_norm(x_BSE + self.dropout(fed_BSE))
-        return x_BSE
+        output_BSE: Tensor = self.output_norm(x_BSE + self.dropout(fed_BSE))
+        return output_BSE
 
 
 class RelativeAttention(nn.Module):
@@ -113,10 +121,10 @@ class RelativeAttention(nn.Module):
         self.key_value = nn.Linear(width, 2 * width, bias=False)
         self.position_key = nn.Linear(width, width, bias=False)  # r
         self.output = nn.Linear(width, width, bias=False)
-        self.content_bias = normal_parameter(heads, size)  # u
-        self.position_bias = normal_parameter(heads, size)  # v
-        self.segment_bias = normal_parameter(heads, size)  # w
-        self.segment_key = normal_parameter(2, heads, size)  # s
+        self.content_bias = nn.Parameter(torch.zeros(heads, size))  # u
+        self.position_bias = nn.Parameter(torch.zeros(heads, size))  # v
+        self.segment_bias = nn.Parameter(torch.zeros(heads, size))  # w
+        self.segment_key = nn.Parameter(torch.zeros(2, heads, size))  # s
         if settings.word_bias == "learned":
             self.word_bias = nn.Parameter(torch.zeros(heads))
         else:
@@ -163,17 +171,6 @@ def sinusoids(count: int, width: int, device: torch.device) -> Tensor:
     frequency = 1 / 10_000 ** (torch.arange(0, width, 2, device=device) / width)
     angle = torch.arange(count - 1, -count, -1, device=device)[:, None] * frequency
     return torch.cat([angle.sin(), angle.cos()], 1)
-
-
-def normal_parameter(*shape: int) -> nn.Parameter:
-    return nn.Parameter(torch.randn(shape) * INIT_STD)
-
-
-def initialise(module: nn.Module) -> None:
-    if isinstance(module, nn.Linear | nn.Embedding):
-        nn.init.normal_(module.weight, std=INIT_STD)
-    if isinstance(module, nn.Linear) and module.bias is not None:
-        nn.init.zeros_(module.bias)
 
 
 def _keys(sequences: Sequences, memory: Memory | None) -> Keys:

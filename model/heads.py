@@ -1,6 +1,6 @@
 """Classification heads, and the network that joins one to the encoder.
 
-Shapes: B rows, padded on the right, L positions, E model width, G GRU units, C classes.
+Shapes: B rows, padded on the right, L positions, E model width, C classes.
 """
 
 import torch
@@ -10,6 +10,7 @@ from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
 from cwsxlnet.model.attention.pattern import UNSEEN
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.encoder import Encoder, Sequences
+from cwsxlnet.model.gru import BiGRU
 
 
 class ClassifierNetwork(nn.Module):
@@ -46,21 +47,15 @@ class BiGRUAttentionHead(nn.Module):
         super().__init__()
         units = settings.gru_units
         self.gru_dropout = Dropout(settings.gru_dropout)
-        self.forwards = nn.GRU(width, units, batch_first=True)
-        self.backwards = nn.GRU(width, units, batch_first=True)
+        self.gru = BiGRU(width, units)
         self.query_key_value = nn.Linear(2 * units, 6 * units, bias=False)
         self.dropout = Dropout(settings.dropout)
         self.output = nn.Linear(2 * units, classes)
 
     def forward(self, hidden_BLE: Tensor, real_BL: Tensor) -> Tensor:
-        hidden_BLE = self.gru_dropout(hidden_BLE)
-        # Each row is mirrored within its own length, so neither direction reads padding before text.
         length_B1 = real_BL.sum(1, keepdim=True)
-        mirror_BL1 = (length_B1 - 1 - torch.arange(real_BL.shape[1], device=real_BL.device)).clamp(min=0)[..., None]
-        left_BLG = self.forwards(hidden_BLE)[0]
-        right_BLG = self.backwards(hidden_BLE.take_along_dim(mirror_BL1, 1))[0].take_along_dim(mirror_BL1, 1)
-
-        query, key, value = self.query_key_value(torch.cat([left_BLG, right_BLG], 2))[:, None].chunk(3, 3)
+        states = self.gru(self.gru_dropout(hidden_BLE), length_B1[:, 0])
+        query, key, value = self.query_key_value(states)[:, None].chunk(3, 3)
         attended = nn.functional.scaled_dot_product_attention(query, key, value, real_BL[:, None, None, :])[:, 0]
         logits_BC: Tensor = self.output(self.dropout((attended * real_BL[..., None]).sum(1) / length_B1))
         return logits_BC

@@ -25,7 +25,7 @@ def parameter_groups(
 
 def warm_up_and_decay(step: int, steps: int, warmup: float) -> float:
     """The share of the peak rate for a step counted from 0. It is never 0, so no step is wasted."""
-    rising = round(steps * warmup)
+    rising = int(steps * warmup)
     return (step + 1) / (rising + 1) if step < rising else (steps - step) / (steps - rising)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import site
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -44,8 +45,8 @@ def ray_workers(worker: Worker, count: int | None, use_gpus: bool) -> Iterator[M
         count = count or int(ray.cluster_resources()["CPU"])
         gpus = ray.cluster_resources().get("GPU", 0) if use_gpus else 0
         remote: Any = ray.remote(num_cpus=1, num_gpus=int(gpus > 0), max_restarts=_RETRIES, max_task_retries=_RETRIES)
-        actor_class, shared = remote(_Actor), ray.put(worker)
-        pool = ActorPool([actor_class.remote(shared) for _ in range(min(count, int(gpus) or count))])
+        actor_class = remote(_Actor)
+        pool = ActorPool([actor_class.remote(worker) for _ in range(min(count, int(gpus) or count))])
 
         def run(method: str, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
             try:
@@ -65,6 +66,9 @@ def _embedded_ray(cpus: int | None) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
         # Unless its home has this file, Ray asks the cloud providers' metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        # Ray would make a token itself, but announces that on standard error.
+        Path(home, ".ray").mkdir()
+        Path(home, ".ray", "auth_token").write_text(secrets.token_hex())
         private = _KEEP_TO_LOOPBACK | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         with mock.patch.dict(os.environ, private):
             import ray

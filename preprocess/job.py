@@ -22,6 +22,7 @@ from cwsxlnet.configs.folders import (
     fingerprint,
     partial_path,
     read_manifest,
+    write_json,
 )
 from cwsxlnet.configs.progress import progress
 from cwsxlnet.configs.settings import Settings
@@ -34,7 +35,7 @@ from cwsxlnet.preprocess.readers.files import find_files, read_lines
 from cwsxlnet.preprocess.readers.labelled import read_entries
 from cwsxlnet.preprocess.segmenters import DEFAULT_SEGMENTER, install_segmenter, segmenter_kind
 from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
-from cwsxlnet.preprocess.units import WORK, Worker
+from cwsxlnet.preprocess.units import EXCLUDED, WORK, Worker
 from cwsxlnet.preprocess.vocabulary import count_pieces, train_vocabulary
 from cwsxlnet.shards.format import INDEX_ROW
 from cwsxlnet.shards.shard_set import SPLITS, Shard, SplitName, finish_shard_set
@@ -52,7 +53,7 @@ class Job:
     inputs: Sequence[str]
     out: Path
     settings: Settings
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions
     segmenter: str | None = None
     tokenizer: Path | None = None  # a shard set, model or classifier whose tokenizer is used again
     characters: Path | None = None  # a list to make the vocabulary from, in place of the corpus
@@ -74,11 +75,12 @@ def preprocess(job: Job) -> None:
     simplify = job.settings.tokenizer.simplify
     # Columns named for the corpus say nothing about these files.
     entries = (entry for name in job.exclude for entry in read_entries(name, ReadOptions()))
-    excluded = frozenset(loose_key(clean(entry.text, simplify)) for entry in entries)
+    excluded = sorted({loose_key(clean(entry.text, simplify)) for entry in entries})
 
     with building(job.out, resumable=True) as folder:
-        _prepare(job, folder, reused, [[_identity(file) for file in files], sorted(excluded), sorted(characters)])
-        worker = Worker(folder, job.settings, job.options, excluded)
+        _prepare(job, folder, reused, [[_identity(file) for file in files], excluded, sorted(characters)])
+        write_json(folder / WORK / EXCLUDED, excluded)
+        worker = Worker(folder, job.settings, job.options)
         with ray_workers(worker, job.workers, segmenter_kind(folder / TOKENIZER / SEGMENTER) == "LTP neural") as run:
             units, dropped = _split(run, worker, files)
             fates = _survey(run, worker, units)

@@ -33,6 +33,7 @@ from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, write_shard
 from cwsxlnet.shards.shard_set import SPLITS, Shard
 
 WORK = "work"
+EXCLUDED = "excluded.json"  # in there: the loose keys of texts to keep out
 Receipt = dict[str, Any]
 
 # A line of a longer document matches an excluded text only from this length: 好 alone proves nothing.
@@ -56,7 +57,6 @@ class Worker:
     folder: Path  # the shard set being built
     settings: Settings
     options: ReadOptions
-    excluded: frozenset[str]  # loose keys
 
     def path(self, name: str, suffix: str) -> Path:
         return self.folder / WORK / f"{name}.{suffix}"
@@ -64,6 +64,10 @@ class Worker:
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.of(self.folder)
+
+    @functools.cached_property
+    def excluded(self) -> frozenset[str]:
+        return frozenset(json.loads((self.folder / WORK / EXCLUDED).read_bytes()))
 
     @_once
     def split(self, name: str, files: list[Path]) -> Receipt:

@@ -76,7 +76,7 @@ class _BlockedAttention(torch.autograd.Function):
         _, count, _, heads, size = x.key_value_BK2HD.shape
 
         for group in ctx.groups:
-            d_key_value_2HbKD = output_BQHD.new_zeros(2, heads, len(group.rows), count, size)
+            d_key_value_2HbKD = output_BQHD.new_zeros(2, heads, len(output_BQHD[group.rows]), count, size)
             for block in group.blocks:
                 weight_Hbmn, kept_Hbmn = next(saved), next(saved)
                 here = (group.rows, block.queries)

@@ -3,6 +3,7 @@
 Shapes: b rows of a group, m queries and n keys of a block.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ class Block:
 class Group:
     """Rows that run in one direction, and so share their position keys."""
 
-    rows: Tensor
+    rows: slice
     backwards: bool
     blocks: list[Block]
 
@@ -44,17 +45,27 @@ def cut_into_blocks(pattern: Pattern, dtype: torch.dtype) -> list[Group]:
     queries, keys = pattern.limit_BQ.shape[1], pattern.keys.rank_BK.shape[1]
     height = -(-queries // -(-queries // BLOCK_QUERIES))  # equal blocks, with no sliver at the end
     spans = [slice(start, min(start + height, queries)) for start in range(0, queries, height)]
+    most = max(1, BLOCK_SCORES // (height * keys))
+    directions = pattern.keys.direction_B.tolist()
     return [
         Group(rows, direction < 0, [_block(pattern, rows, span, dtype) for span in spans])
         for direction in (1, -1)
-        for rows in (pattern.keys.direction_B == direction)
-        .nonzero()[:, 0]
-        .split(max(1, BLOCK_SCORES // (height * keys)))
-        if len(rows)
+        for rows in _as_slices([row for row, found in enumerate(directions) if found == direction], most)
     ]
 
 
-def _block(pattern: Pattern, rows: Tensor, queries: slice, dtype: torch.dtype) -> Block:
+def _as_slices(rows: list[int], most: int) -> Iterator[slice]:
+    """Evenly spaced runs, such as the odd lanes. A slice is read several times faster than a list of rows."""
+    while rows:
+        step = rows[1] - rows[0] if len(rows) > 1 else 1
+        count = 1
+        while count < min(most, len(rows)) and rows[count] - rows[count - 1] == step:
+            count += 1
+        yield slice(rows[0], rows[count - 1] + 1, step)
+        rows = rows[count:]
+
+
+def _block(pattern: Pattern, rows: slice, queries: slice, dtype: torch.dtype) -> Block:
     rank_bK, segment_bK, tok_id_bK = (vector[rows] for vector in pattern.keys[:3])
     position_bm, limit_bm = pattern.position_BQ[rows, queries], pattern.limit_BQ[rows, queries]
     count = rank_bK.shape[1]

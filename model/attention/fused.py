@@ -15,9 +15,9 @@ def attend(x: Projections, pattern: Pattern, dropout: float) -> Tensor:
 
 
 def launch_options(kernel: str, size: int, dtype: torch.dtype, consecutive: bool) -> dict[str, int]:
-    """The tile edge T and the compiler's options, for this head size."""
-    roomy = size <= 64 and dtype != torch.float32 and consecutive
-    return {"T": 64 if roomy else 32, "num_warps": 4, "num_stages": 2}
+    """The tile edge T and the compiler's options: those that spill fewest registers. None has been timed."""
+    heavy = kernel == "backward_queries" or size > 64 or dtype == torch.float32
+    return {"T": 32, "num_warps": 8 if heavy else 4, "num_stages": 2}
 
 
 class _FusedAttention(torch.autograd.Function):

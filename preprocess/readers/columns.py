@@ -11,63 +11,15 @@ from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.preprocess.readers import ReadOptions
 
 TEXT_NAMES = frozenset(
-    [
-        "text",
-        "texta",
-        "texts",
-        "review",
-        "reviews",
-        "reviewtext",
-        "content",
-        "contents",
-        "comment",
-        "comments",
-        "sentence",
-        "body",
-        "document",
-        "评论",
-        "评论内容",
-        "评论文本",
-        "评价内容",
-        "文本",
-        "文本内容",
-        "内容",
-        "正文",
-        "句子",
-        "评语",
-        "微博内容",
-        "評論",
-        "評論內容",
-        "內容",
-    ]
+    "text texta texts review reviews reviewtext content contents comment comments sentence body document "
+    "评论 评论内容 评论文本 评价内容 文本 文本内容 内容 正文 句子 评语 微博内容 評論 評論內容 內容".split()
 )
 LABEL_NAMES = frozenset(
-    [
-        "label",
-        "labels",
-        "sentiment",
-        "polarity",
-        "class",
-        "target",
-        "标签",
-        "情感",
-        "情感标签",
-        "情感倾向",
-        "情感极性",
-        "极性",
-        "类别",
-        "分类",
-        "情绪",
-        "標籤",
-        "類別",
-    ]
+    "label labels sentiment polarity class target "
+    "标签 情感 情感标签 情感倾向 情感极性 极性 类别 分类 情绪 標籤 類別".split()
 )
-POSITIVE_WORDS = frozenset(
-    ["positive", "pos", "good", "true", "yes", "正面", "正向", "正", "积极", "好评", "好", "褒义", "满意", "是"]
-)
-NEGATIVE_WORDS = frozenset(
-    ["negative", "neg", "bad", "false", "no", "负面", "负向", "负", "消极", "差评", "差", "贬义", "不满意", "否"]
-)
+POSITIVE_WORDS = frozenset("positive pos good true yes 正面 正向 正 积极 好评 好 褒义 满意 是".split())
+NEGATIVE_WORDS = frozenset("negative neg bad false no 负面 负向 负 消极 差评 差 贬义 不满意 否".split())
 
 HEADER_ROWS = 20  # the header is among the first rows that hold anything
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")

@@ -10,25 +10,8 @@ from mwparserfromhell.wikicode import Wikicode
 from cwsxlnet.preprocess.readers.corpus import drop_empty_brackets
 
 _NOT_PROSE = frozenset(
-    [
-        "ref",
-        "references",
-        "table",
-        "gallery",
-        "math",
-        "chem",
-        "ce",
-        "score",
-        "source",
-        "syntaxhighlight",
-        "pre",
-        "timeline",
-        "imagemap",
-        "graph",
-        "mapframe",
-        "templatedata",
-        "includeonly",
-    ]
+    "ref references table gallery math chem ce score source syntaxhighlight pre timeline imagemap graph "
+    "mapframe templatedata includeonly".split()
 )
 _NOT_A_LINK_IN_TEXT = re.compile(
     r"\s*(file|image|category|media|文件|档案|檔案|图像|圖像|分类|分類|[a-z]{2,3}(-[a-z]+)*)\s*:", re.I

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
+
+from tests.support import ROOT
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "cwsxlnet", "--help"], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "finetune" in done.stdout and not imported & {"torch", "numpy", "ray", "pydantic", "deepspeed"}
+
+
+def test_no_launcher_file_hides_a_library():
+    libraries = {*packages_distributions(), *sys.stdlib_module_names}
+    assert not {path.stem for path in (ROOT / "launcher").glob("[!_]*.py")} & libraries

@@ -1,0 +1,203 @@
+"""Pre-training through the real launchers, on CPU ranks."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.testing import assert_close
+
+from cwsxlnet.configs.folders import locked
+from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.model.encoder import Sequences, Targets
+from cwsxlnet.model.language_model import LanguageModel
+from cwsxlnet.model.memory import Memory
+from cwsxlnet.model.optimization import parameter_groups, set_rates, warm_up_and_decay
+from cwsxlnet.shards.lanes import Lanes
+from cwsxlnet.shards.shard_set import ShardSet
+from tests.support import BIN, ROOT, SMALL, losses, metrics, run
+
+SHORT = [
+    *SMALL,
+    "train.steps=8",
+    "train.checkpoint_every=3",
+    "train.keep_checkpoints=9",
+    "train.eval_every=4",
+    "train.clip=0.5",
+]
+NOISY = ["model.dropout=0.1", "model.attention_dropout=0.1", "train.precision=bf16"]
+# Any attempt to compile something fails.
+ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CXX": "false", "CC": "false"}
+
+
+def deepspeed(ranks, shards, out, *more, status=0):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = ["--num_gpus", ranks, "--master_port", port, ROOT / "launcher" / "pretrain.py"]
+    return run(*launcher, *arguments(shards, out, *more)[1:], program="deepspeed", env=ON_CPU, status=status)
+
+
+def arguments(shards, out, *more):
+    return ["pretrain", "--config", "tiny", "--data", shards, "--out", out, *SHORT, *more]
+
+
+def as_if_killed(finished, out, last_checkpoint):
+    shutil.copytree(finished, out, ignore=lambda folder, _: ["model"] * (folder == str(finished)))
+    for checkpoint in (out / "checkpoints").iterdir():
+        if int(checkpoint.name.removeprefix("step-")) > last_checkpoint:
+            shutil.rmtree(checkpoint)
+    return out
+
+
+def weights(run_folder):
+    return load_file(run_folder / "model" / "weights.safetensors")
+
+
+@pytest.fixture(scope="module")
+def plain_losses(shards):
+    """The same recipe as one plain PyTorch loop."""
+    settings, data = load_settings("tiny", SHORT), ShardSet(shards)
+    train = settings.train
+    torch.manual_seed(train.seed)
+    model = LanguageModel(settings.model, data.vocab_size)
+    model.encoder.initialise()
+    groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
+    adam = torch.optim.AdamW(groups, eps=train.adam_epsilon)
+    lanes = Lanes(data.splits["train"], data.special, settings.data, train.batch_size, train.seed)
+    memory = Memory.empty(settings.model, train.batch_size, settings.data.mem_len, torch.float32, "cpu")
+    found = []
+    for step in range(train.steps):
+        *rows, position, used = (torch.tensor(array).long() for array in lanes.batch(step, range(train.batch_size)))
+        loss, _, memory = model(Sequences(*rows), Targets(position, used.bool()), memory, settings.data.reuse_len)
+        adam.zero_grad()
+        (loss / used.sum()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), train.clip)
+        set_rates(adam.param_groups, warm_up_and_decay(step, train.steps, train.warmup))
+        adam.step()
+        found.append(float(loss.detach() / used.sum()))
+    return found
+
+
+@pytest.fixture(scope="module")
+def two_ranks(shards, tmp_path_factory):
+    out = tmp_path_factory.mktemp("two") / "run"
+    deepspeed(2, shards, out, "train.zero_stage=3", "train.micro_batch_size=1")
+    return out
+
+
+@pytest.fixture(scope="module")
+def noisy(shards, tmp_path_factory):
+    out = tmp_path_factory.mktemp("noisy") / "run"
+    assert run(*arguments(shards, out, *NOISY), env=ON_CPU).stdout == f"{out / 'model'}\n"
+    return out
+
+
+def test_two_ranks_with_zero_3_and_accumulation_match_plain_pytorch(two_ranks, plain_losses):
+    assert losses(two_ranks) == pytest.approx(plain_losses, abs=1e-4)
+
+
+@pytest.mark.parametrize(("ranks", "stage"), [(1, 1), (2, 2)])
+def test_a_checkpoint_resumes_on_another_rank_count_and_stage(two_ranks, plain_losses, shards, tmp_path, ranks, stage):
+    out = as_if_killed(two_ranks, tmp_path / "run", last_checkpoint=3)
+    assert "Resuming from" in deepspeed(ranks, shards, out, f"train.zero_stage={stage}").stderr
+    assert losses(out) == pytest.approx(plain_losses, abs=1e-4)
+    assert metrics(out)[-1]["held_out_loss"] == pytest.approx(metrics(two_ranks)[-1]["held_out_loss"], abs=1e-4)
+    assert_close(weights(out), weights(two_ranks), rtol=0, atol=1e-4)
+
+
+def test_resuming_is_exact_with_dropout_and_bf16_past_a_damaged_checkpoint(noisy, shards, tmp_path):
+    out = as_if_killed(noisy, tmp_path / "run", last_checkpoint=6)
+    (out / "checkpoints" / "step-00000006" / "optimizer.safetensors").write_bytes(b"cut short")
+    log = run(*arguments(shards, out, *NOISY), env=ON_CPU).stderr
+    assert "optimizer.safetensors is damaged" in log and "step-00000003" in log
+    assert losses(out) == losses(noisy)
+    assert_close(weights(out), weights(noisy), rtol=0, atol=0)
+    board = EventAccumulator(str(out / "tensorboard")).Reload()
+    assert [event.step for event in board.Scalars("loss/train")] == list(range(1, 9))
+
+
+def test_raising_the_steps_trains_on(noisy, shards, tmp_path):
+    out = shutil.copytree(noisy, tmp_path / "run")
+    log = run(*arguments(shards, out, *NOISY, "train.steps=10", "train.keep_checkpoints=2"), env=ON_CPU).stderr
+    assert "train.steps was 8" in log and losses(out)[:-2] == losses(noisy)
+    assert sorted(path.name for path in (out / "checkpoints").iterdir()) == ["step-00000009", "step-00000010"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_sigterm_stops_with_a_checkpoint_of_the_last_step(shards, tmp_path, ranks):
+    out = tmp_path / "run"
+    words = arguments(shards, out, "--ranks", ranks, "train.steps=100000", "train.checkpoint_every=100000")
+    with subprocess.Popen([BIN / "cwsxlnet", *map(str, words)], env=ON_CPU) as job:
+        while not ((out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size):
+            assert job.poll() is None
+            time.sleep(0.05)
+        job.send_signal(signal.SIGTERM)
+    assert job.returncode != 0 and not (out / "model").exists()
+    assert [path.name for path in (out / "checkpoints").iterdir()] == [f"step-{metrics(out)[-1]['step']:08d}"]
+
+
+@pytest.mark.parametrize("stage", [1, 3])
+def test_non_finite_steps_never_reach_the_weights_and_a_streak_ends_the_run(shards, tmp_path, stage):
+    out = tmp_path / "run"
+    words = arguments(shards, out, "train.learning_rate=1e30", "train.steps=50", f"train.zero_stage={stage}")
+    assert "10 steps in a row were not finite" in run(*words, env=ON_CPU, status=1).stderr
+    assert all(tensor.isfinite().all() for tensor in weights(out / "checkpoints" / "step-00000009").values())
+
+
+def test_a_run_learns_and_shows_it(pretrained, shards):
+    last = metrics(pretrained)[-1]
+    assert last["held_out_loss"] < ShardSet(shards).manifest["unigram_entropy"] - 0.5
+    assert last["step"] == 300 and last["sequences_per_second"] > 0
+    assert last["attention"] == ("triton" if torch.cuda.is_available() else "cpu")
+    assert weights(pretrained)["encoder.layers.0.attention.word_bias"].abs().max() > 0.05
+    tags = EventAccumulator(str(pretrained / "tensorboard")).Reload().Tags()
+    assert {"loss/train", "loss/held_out", "optimizer/gradient_norm"} <= set(tags["scalars"])
+    assert tags["images"] == ["word_bias/layer_by_head"] and tags["tensors"] == ["held_out_predictions/text_summary"]
+
+
+def test_init_starts_from_a_models_weights_and_settings(pretrained, shards, tmp_path):
+    run("pretrain", "--init", pretrained / "model", "--data", shards, "--out", tmp_path / "run", "train.steps=1")
+    assert losses(tmp_path / "run")[0] < ShardSet(shards).manifest["unigram_entropy"] - 0.5
+
+
+def test_dry_run_writes_nothing(cli, shards, tmp_path):
+    plan = dict(
+        line.split() for line in cli(*arguments(shards, tmp_path / "run", "--dry-run", "--ranks", 2)).splitlines()
+    )
+    assert (plan["ranks"], plan["micro_batch_size"], plan["start"]) == ("2", "2", "new")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_finished_run_is_left_alone(cli, noisy, shards):
+    before = (noisy / "model" / "manifest.json").stat().st_mtime_ns
+    cli(*arguments(shards, noisy, *NOISY))
+    assert (noisy / "model" / "manifest.json").stat().st_mtime_ns == before
+
+
+def test_mistakes_are_refused_before_deepspeed_starts(refusal, noisy, shards, corpus, tmp_path):
+    out = tmp_path / "run"
+    assert "does not exist" in refusal(*arguments(tmp_path / "missing", out))
+    assert "Did you mean train.steps" in refusal(*arguments(shards, out, "train.step=1"))
+    assert "one batch needs" in refusal(*arguments(shards, out, "train.batch_size=100000"))
+    assert "GiB on each rank" in refusal(*arguments(shards, out, "model.d_model=1000000"))
+    assert "These counts can: 1, 2, 4" in refusal(*arguments(shards, out, "--ranks", 3))
+    assert "not a run" in refusal(*arguments(shards, corpus.parent, "--overwrite"))
+    assert "train.seed=0, not 1" in refusal(*arguments(shards, noisy, *NOISY, "train.seed=1"))
+    with locked(noisy / ".lock", noisy):
+        assert "Another job" in refusal(*arguments(shards, noisy, *NOISY))
+    other = shutil.copytree(shards, tmp_path / "other") / "manifest.json"
+    other.write_text(json.dumps(json.loads(other.read_text()) | {"fingerprint": "other"}))
+    assert "other shards" in refusal(*arguments(other.parent, noisy, *NOISY))
+    assert not out.exists()
+
+
+def test_two_ranks_give_one_message(shards, tmp_path):
+    log = deepspeed(2, shards, tmp_path / "run", "train.stpes=1", status=1).stderr
+    assert log.count("Unknown setting") == 1 and "Traceback" not in log

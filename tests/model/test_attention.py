@@ -1,0 +1,155 @@
+"""The CPU path and the Triton kernel against the reference."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from cwsxlnet import UserError
+from cwsxlnet.model import attention
+from cwsxlnet.model.attention import check_kernel, choose_backend, cpu, cpu_blocks, fused, reference
+from cwsxlnet.model.attention.pattern import Projections
+from cwsxlnet.model.attention.selfcheck import mismatches, random_case
+from cwsxlnet.model.dropout import Dropout
+from tests.model.cases import device_for
+from tests.support import ROOT
+
+CPU, CARD = torch.device("cpu"), torch.device("cuda", 0)
+ATTEND = {"reference": reference.attend, "cpu": cpu.attend, "triton": fused.attend}
+# (rows, length, heads, head size), memory, targets
+AWKWARD = [((1, 1, 1, 2), 0, 1), ((3, 33, 2, 24), 0, 7), ((2, 131, 1, 16), 45, 70), ((2, 64, 1, 64), 64, 3)]
+
+
+@pytest.mark.parametrize(("shape", "memory", "targets"), AWKWARD)
+@pytest.mark.parametrize("stream", ["content", "query"])
+@pytest.mark.parametrize(
+    ("backend", "dtype"),
+    [("cpu", torch.float32), ("cpu", torch.bfloat16), ("triton", torch.float32), ("triton", torch.float16)],
+)
+def test_outputs_and_every_gradient(backend, dtype, stream, shape, memory, targets):
+    case = random_case(shape, memory, targets if stream == "query" else None, dtype, device_for(backend))
+    assert mismatches(ATTEND[backend], *case) == []
+
+
+@pytest.mark.parametrize("targets", [None, 20])
+@pytest.mark.parametrize("scores", [1, 2**11, 2**30])
+def test_cpu_is_exact_however_it_cuts_blocks(monkeypatch, scores, targets):
+    monkeypatch.setattr(cpu_blocks, "BLOCK_QUERIES", 9)
+    monkeypatch.setattr(cpu_blocks, "BLOCK_SCORES", scores)
+    x, pattern = random_case((7, 50, 3, 8), 40, targets, torch.float64, CPU)
+    pattern.keys.direction_B.copy_(torch.tensor([1, 1, -1, 1, -1, -1, 1]))
+    assert mismatches(cpu.attend, x, pattern) == []
+
+
+@pytest.mark.parametrize("backend", ATTEND)
+def test_a_row_that_sees_nothing_outputs_zero(backend):
+    x, pattern = random_case((2, 40, 2, 16), 0, 30, torch.float32, device_for(backend))
+    blind = ~(pattern.keys.rank_BK[:, None] <= pattern.limit_BQ[..., None]).any(2)
+    output = ATTEND[backend](x, pattern, 0.0)
+    assert blind.any() and not output[blind].any() and output[~blind].all()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "triton"])
+@pytest.mark.parametrize("targets", [None, 50])
+def test_dropout_has_its_rate_and_one_mask_for_both_passes(monkeypatch, backend, targets):
+    x, pattern = random_case((2, 50, 2, 64), 14, targets, torch.float32, device_for(backend))
+
+    def seeded(attend, x, rate=0.25):
+        torch.manual_seed(3)
+        return attend(x, pattern, rate)
+
+    # With the identity for values, the output is the matrix of weights itself.
+    probe = x.key_value_BK2HD.clone()
+    probe[:, :, 1] = torch.eye(64, device=probe.device)[None, :, None]
+    plain, dropped = (seeded(ATTEND[backend], x._replace(key_value_BK2HD=probe), rate) for rate in (0.0, 0.25))
+    keep = dropped > 0
+    assert float(keep[plain > 0].float().mean()) == pytest.approx(0.75, abs=0.025)
+    assert_close(dropped, plain * keep / 0.75)
+    both = (plain > 0).all(2)
+    assert float((keep[:, :, 0] == keep[:, :, 1])[both].float().mean()) == pytest.approx(0.625, abs=0.04)
+
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda weight, _: weight * keep.transpose(1, 2) / 0.75)
+    x = Projections(*(tensor.requires_grad_() for tensor in x))
+    upstream = torch.randn_like(x.content_query_BQHD)
+    ours, expected = (torch.autograd.grad(seeded(f, x), x, upstream) for f in (ATTEND[backend], reference.attend))
+    assert_close(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_hidden_dropout_keeps_the_mean_and_passes_gradients_through_its_mask():
+    torch.manual_seed(0)
+    x = torch.ones(200_001, requires_grad=True)
+    y = Dropout(0.1)(x)
+    y.sum().backward()
+    assert float((y == 0).float().mean()) == pytest.approx(26 / 256, abs=0.003)
+    assert float(y.detach().mean()) == pytest.approx(1, abs=0.003)
+    assert torch.equal(x.grad, y)
+    assert Dropout(0.1).eval()(x) is x
+
+
+def test_first_use_check_passes_the_kernel_even_inside_prediction():
+    with torch.inference_mode():
+        check_kernel(fused.attend, device_for("triton"), torch.float32, 1, 16)
+
+
+@pytest.mark.parametrize("wrong", Projections._fields)
+def test_first_use_check_catches_any_wrong_gradient(wrong):
+    def faulty(x, pattern, dropout):
+        tensor = getattr(x, wrong)
+        return reference.attend(x._replace(**{wrong: 0.5 * tensor + 0.5 * tensor.detach()}), pattern, dropout)
+
+    with pytest.raises(UserError, match=f"disagrees with the reference.*{wrong}"):
+        check_kernel(faulty, CPU, torch.bfloat16, 2, 16)
+
+
+@pytest.fixture
+def card(monkeypatch):
+    def pretend(capability):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+        choose_backend.cache_clear()
+
+    yield pretend
+    choose_backend.cache_clear()
+
+
+def test_a_card_gets_the_check_once(card, monkeypatch):
+    card((9, 0))
+    checked = []
+    monkeypatch.setattr(attention, "check_kernel", lambda *arguments: checked.append(arguments))
+    for _ in range(2):
+        assert attention.load_backend("auto", CARD, torch.bfloat16, 5, 48) is fused.attend
+    assert checked == [(fused.attend, CARD, torch.bfloat16, 5, 48)]
+
+
+def test_only_auto_falls_back_on_an_old_card(card, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("cwsxlnet"), "propagate", True)
+    card((7, 5))
+    assert choose_backend("auto", CARD, torch.float16, 64) == "reference"
+    assert "compute capability 8.0" in caplog.text
+    for named in ("triton", "cpu"):
+        with pytest.raises(UserError, match=f"model.attention={named} can't run"):
+            choose_backend(named, CARD, torch.float16, 64)
+    assert choose_backend("auto", CPU, torch.float32, 64) == "cpu"
+
+
+def test_kernels_compile_for_a100_and_h100():
+    # In a process of its own, because this one has Triton's interpreter switched on.
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-m", "benchmarks.kernel_report"]
+    table = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True).stdout
+    rows = [[cell.strip() for cell in line.strip(" |").split("|")] for line in table.splitlines()[2:]]
+    assert len(rows) == 12 and {row[0] for row in rows} == {"sm_80", "sm_90"}
+    for *_, shared_bytes, tensor_cores in rows:
+        assert tensor_cores == "True" and int(shared_bytes) <= 99 * 1024  # the least that any sm_8x card has
+
+
+def test_the_encoder_needs_only_torch_triton_and_numpy():
+    code = (
+        "import sys, numpy, torch, triton; before = {name.partition('.')[0] for name in sys.modules};"
+        "import cwsxlnet.model.language_model, cwsxlnet.model.attention.fused;"
+        "print({name.partition('.')[0] for name in sys.modules} - before - sys.stdlib_module_names)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "{'cwsxlnet'}"

@@ -1,0 +1,45 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from cwsxlnet.configs.settings import FinetuneSettings
+from cwsxlnet.model.gru import BiGRU
+from cwsxlnet.model.heads import BiGRUAttentionHead
+from cwsxlnet.model.optimization import parameter_groups, warm_up_and_decay
+from tests.model.cases import random_model
+
+
+@pytest.mark.parametrize("path", [BiGRU.stepped, BiGRU.packed])
+def test_bigru_head_is_the_papers_equations_on_each_unpadded_row(monkeypatch, path):
+    monkeypatch.setattr(BiGRU, "forward", path)
+    torch.manual_seed(0)
+    head = BiGRUAttentionHead(6, 3, FinetuneSettings(gru_units=4)).double().eval()
+    lengths = [9, 1, 4]
+    hidden = torch.randn(3, 9, 6, dtype=torch.float64, requires_grad=True)
+
+    def alone(row):
+        states = head.gru.cells(row[None])[0][0]
+        q, k, v = head.query_key_value(states).chunk(3, 1)
+        return head.output(((q @ k.T / 8**0.5).softmax(1) @ v).mean(0))
+
+    ours = head(hidden, torch.arange(9) < torch.tensor(lengths)[:, None])
+    expected = torch.stack([alone(row[:length]) for row, length in zip(hidden, lengths, strict=True)])
+    assert_close(ours, expected)
+    inputs, upstream = [hidden, *head.parameters()], torch.randn_like(ours)
+    assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
+
+
+def test_the_word_bias_has_its_own_rate_and_no_decay():
+    model = random_model("cpu")
+    groups = parameter_groups(model, 1e-4, 1e-2, 0.01)
+    group_of = {id(parameter): (g["lr"], g["weight_decay"]) for g in groups for parameter in g["params"]}
+    layer = model.encoder.layers[0]
+    assert len(group_of) == len(list(model.parameters()))
+    assert group_of[id(layer.attention.word_bias)] == (1e-2, 0)
+    assert group_of[id(layer.output_norm.weight)] == (1e-4, 0)
+    assert group_of[id(layer.expand.weight)] == (1e-4, 0.01)
+
+
+def test_the_rate_rises_to_its_peak_and_falls():
+    assert [warm_up_and_decay(step, 6, 0.34) for step in range(6)] == pytest.approx([1 / 3, 2 / 3, 1, 0.75, 0.5, 0.25])
+    assert warm_up_and_decay(0, 1, 0.9) > 0
