@@ -157,11 +157,13 @@ def finetune(
     """Make a classifier from a pre-trained model. Settings default to those that came with the model."""
     from cwsxlnet.configs.folders import check_output
     from cwsxlnet.configs.loading import load_settings
+    from cwsxlnet.model.hardware import keep_freed_memory
     from cwsxlnet.model.saved import Saved
     from cwsxlnet.preprocess.readers import ReadOptions
     from cwsxlnet.sentiment import finetuning
     from cwsxlnet.sentiment.datasets import read_dataset
 
+    keep_freed_memory()
     check_output(out, "classifier", overwrite)
     saved = Saved.model(model)
     settings = load_settings(config, [*(overrides or ()), *([f"finetune.head={head}"] if head else ())], saved.settings)

@@ -4,6 +4,7 @@ This is the only file that imports it.
 """
 
 import logging
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,6 +40,7 @@ class Engine:
         # Otherwise DeepSpeed spends a minute compiling a shared-memory op, and needs a C++ compiler for it.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         zero.logger.setLevel(logging.ERROR)  # it logs to standard output
+        warnings.filterwarnings("ignore", "`torch.distributed.* is deprecated", FutureWarning)  # DeepSpeed's calls
 
         train = plan.settings.train
         groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
@@ -98,14 +100,16 @@ class Engine:
     def set_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Restores the digits that bf16 lost when the engine was made from these weights."""
         for name, parameter in self._parameters.items():
-            zero.safe_set_full_fp32_param(parameter, weights[name].to(self.module.device))
+            zero.safe_set_full_fp32_param(parameter, self._padded(weights[name]))
 
     def set_optimizer(self, moments: Mapping[str, Tensor], updates: int, scaler: Mapping[str, float]) -> None:
         for name, parameter in self._parameters.items():
             for moment in _MOMENTS:
-                zero.safe_set_full_optimizer_state(
-                    parameter, moments[f"{name}.{moment}"].to(self.module.device), moment
-                )
+                zero.safe_set_full_optimizer_state(parameter, self._padded(moments[f"{name}.{moment}"]), moment)
         for state in self._adam.state.values():
             state["step"].fill_(updates)
         vars(self._zero.loss_scaler).update(scaler)
+
+    def _padded(self, tensor: Tensor) -> Tensor:
+        """ZeRO 3 takes an equal slice for each rank, and doesn't pad a size that the ranks don't divide."""
+        return torch.nn.functional.pad(tensor.flatten(), (0, self.module.world_size)).to(self.module.device)

@@ -1,8 +1,11 @@
 """The processes of one training job, and how they find each other."""
 
+import base64
+import json
 import os
 import socket
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -18,7 +22,6 @@ from cwsxlnet.model.hardware import best_device, keep_freed_memory
 
 # How long a rank waits for one that has gone silent. It must cover the writing of a checkpoint.
 TIMEOUT = timedelta(minutes=10)
-_LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -64,16 +67,16 @@ class World:
         self.wait()  # without it, a rank that is still talking to the others aborts as they leave
         dist.destroy_process_group()
 
-    def _store(self) -> "dist.Store":
-        address, port = os.environ.get("MASTER_ADDR", _LOOPBACK), int(os.environ.get("MASTER_PORT", 0))
-        if address == _LOOPBACK or self.size == 1:
-            for library in ("GLOO", "NCCL"):
-                os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
+    def _store(self) -> "dist.Store | None":
+        """On one machine, ranks meet through a file. PyTorch's default would listen on every interface."""
+        if self.size > int(os.environ.get("LOCAL_SIZE", 1)):
+            return None
+        for library in ("GLOO", "NCCL"):
+            os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))  # loopback
         if self.size == 1:
             return dist.HashStore()
-        # Left to itself, PyTorch listens on every interface, even for a job on one machine.
-        listener = socket.create_server((address, port)).detach() if self.leads and address == _LOOPBACK else None
-        return dist.TCPStore(address, port, self.size, self.leads, TIMEOUT, master_listen_fd=listener)
+        launcher = psutil.Process(os.getppid())
+        return dist.FileStore(f"{tempfile.gettempdir()}/cwsxlnet-{launcher.pid}-{launcher.create_time()}", self.size)
 
 
 def become_launcher(ranks: int, arguments: list[str]) -> NoReturn:
@@ -81,19 +84,8 @@ def become_launcher(ranks: int, arguments: list[str]) -> NoReturn:
 
     The `deepspeed` command would stand between the two, and doesn't pass signals on.
     """
-    import base64
-    import json
-
-    with socket.create_server((_LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     slots = (visible.split(",") if visible else list(range(ranks)))[:ranks]
     world = base64.urlsafe_b64encode(json.dumps({"localhost": slots}).encode()).decode()
-    launcher = [
-        "-m",
-        "deepspeed.launcher.launch",
-        f"--world_info={world}",
-        f"--master_port={port}",
-        "--log_level=critical",
-    ]
-    os.execv(sys.executable, [sys.executable, *launcher, str(Path(__file__).with_name("pretrain.py")), *arguments])
+    launcher = [sys.executable, "-m", "deepspeed.launcher.launch", f"--world_info={world}", "--log_level=critical"]
+    os.execv(sys.executable, [*launcher, str(Path(__file__).with_name("pretrain.py")), *arguments])

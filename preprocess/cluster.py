@@ -67,7 +67,8 @@ def _embedded_ray(cpus: int | None) -> Iterator[None]:
         # Unless its home has this file, Ray asks the cloud providers' metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # Ray would make a token itself, but announces that on standard error.
-        Path(home, ".ray").mkdir()
+        Path(home, ".ray").mkdir(0o700)
+        Path(home, ".ray", "auth_token").touch(0o600)
         Path(home, ".ray", "auth_token").write_text(secrets.token_hex())
         private = _KEEP_TO_LOOPBACK | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         with mock.patch.dict(os.environ, private):

@@ -17,7 +17,7 @@ model:
   dropout: 0
   attention_dropout: 0
 train:
-  steps: 1500
+  steps: 1200
   batch_size: 32
   learning_rate: 3.0e-3
   eval_every: 250

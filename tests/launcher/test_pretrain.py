@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
 
@@ -38,9 +37,7 @@ ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CXX": "false", "CC": "false"
 
 
 def deepspeed(ranks, shards, out, *more, status=0):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launcher = ["--num_gpus", ranks, "--master_port", port, ROOT / "launcher" / "pretrain.py"]
+    launcher = ["--num_gpus", ranks, ROOT / "launcher" / "pretrain.py"]
     return run(*launcher, *arguments(shards, out, *more)[1:], program="deepspeed", env=ON_CPU, status=status)
 
 
