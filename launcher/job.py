@@ -26,7 +26,7 @@ def plan_job(
 ) -> Plan:
     """Without a launcher around it, the job gets `ranks`, or else one for each GPU."""
     start = Saved.model(init) if init else None
-    settings = load_settings(config, overrides, start and start.settings)
+    settings = load_settings(config, overrides, start.settings if start else None)
     world = World.from_environment()
     if not is_launched():
         gpus = torch.cuda.device_count()

@@ -23,7 +23,7 @@ class BiGRU(nn.Module):
         return self.stepped(x_BLE, length_B) if x_BLE.is_cpu else self.packed(x_BLE, length_B)
 
     def packed(self, x_BLE: Tensor, length_B: Tensor) -> Tensor:
-        rows = pack_padded_sequence(x_BLE.to(self.cells.weight_ih_l0), length_B.cpu(), True, enforce_sorted=False)
+        rows = pack_padded_sequence(x_BLE.to(next(self.parameters())), length_B.cpu(), True, enforce_sorted=False)
         with torch.autocast(x_BLE.device.type, enabled=False):
             return pad_packed_sequence(self.cells(rows)[0], True, total_length=x_BLE.shape[1])[0]
 

@@ -48,14 +48,17 @@ class BiGRUAttentionHead(nn.Module):
         units = settings.gru_units
         self.gru_dropout = Dropout(settings.gru_dropout)
         self.gru = BiGRU(width, units)
-        self.query_key_value = nn.Linear(2 * units, 6 * units, bias=False)
+        self.query_key = nn.Linear(2 * units, 4 * units, bias=False)
+        self.value = nn.Linear(2 * units, 2 * units, bias=False)
         self.dropout = Dropout(settings.dropout)
         self.output = nn.Linear(2 * units, classes)
 
     def forward(self, hidden_BLE: Tensor, real_BL: Tensor) -> Tensor:
         length_B1 = real_BL.sum(1, keepdim=True)
         states = self.gru(self.gru_dropout(hidden_BLE), length_B1[:, 0])
-        query, key, value = self.query_key_value(states)[:, None].chunk(3, 3)
-        attended = nn.functional.scaled_dot_product_attention(query, key, value, real_BL[:, None, None, :])[:, 0]
-        logits_BC: Tensor = self.output(self.dropout((attended * real_BL[..., None]).sum(1) / length_B1))
+        query, key = self.query_key(states).chunk(2, 2)
+        weight_BLL = (query * query.shape[2] ** -0.5 @ key.mT).masked_fill(~real_BL[:, None], -torch.inf).softmax(2)
+        # The mean over the text is linear, so taking it first leaves one value a row to project.
+        mean_B1L = (real_BL.to(weight_BLL.dtype) / length_B1)[:, None] @ weight_BLL
+        logits_BC: Tensor = self.output(self.dropout(self.value(mean_B1L @ states)[:, 0]))
         return logits_BC

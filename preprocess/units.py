@@ -27,6 +27,7 @@ from cwsxlnet.preprocess.cleaning import clean, loose_key
 from cwsxlnet.preprocess.fates import FATES, SURVEY_ROW, Fate
 from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
 from cwsxlnet.preprocess.readers.corpus import Document, Dropped, read_corpus
+from cwsxlnet.preprocess.readers.wikitext import strip_markup
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces
 from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, write_shard
@@ -85,7 +86,7 @@ class Worker:
                     else:
                         yield record
 
-        units = []
+        units: list[str] = []
         with self.path(name, "unreadable").open("w", encoding="utf-8", errors="backslashreplace") as aside:
             for unit in _batches(documents(aside.write), self.settings.preprocess.shard_characters, lambda d: d.text):
                 units.append(f"{name}-{len(units):05d}")
@@ -94,8 +95,6 @@ class Worker:
 
     @_once
     def survey(self, unit: str) -> Receipt:
-        from cwsxlnet.preprocess.readers.wikitext import strip_markup
-
         texts = [
             clean(strip_markup(text) if wikitext else text, self.settings.tokenizer.simplify)
             for text, wikitext in json.loads(self.path(unit, "raw").read_bytes())
@@ -132,7 +131,7 @@ class Worker:
         for text, fate in zip(
             json.loads(self.path(unit, "clean").read_bytes()), self.path(unit, FATES).read_bytes(), strict=True
         ):
-            documents[fate].append(text)
+            documents[Fate(fate)].append(text)
         return documents
 
     def _is_excluded(self, text: str) -> bool:

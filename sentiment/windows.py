@@ -15,7 +15,6 @@ from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.shards.format import Ints
 
 _CLOSING = 2  # <sep> <cls>
-_PAD_TO = 8  # fewer distinct shapes, each of which costs oneDNN a compilation
 _CHARACTERS_AT_ONCE = 200_000
 
 
@@ -44,7 +43,7 @@ def cut_into_windows(tokenizer: Tokenizer, texts: Sequence[str], size: int) -> l
 
 def collate(windows: Sequence[Window], special: SpecialIds, device: torch.device) -> Sequences:
     length_B1 = np.array([[len(window.ids)] for window in windows])
-    column_L = np.arange(-(-(length_B1.max() + _CLOSING) // _PAD_TO) * _PAD_TO)
+    column_L = np.arange(_padded(int(length_B1.max()) + _CLOSING))
     is_text, is_sep, is_cls = column_L < length_B1, column_L == length_B1, column_L == length_B1 + 1
 
     ids_BL = np.select([is_sep, is_cls], [special.sep, special.cls], special.pad)
@@ -70,5 +69,11 @@ def batches_by_length(windows: Sequence[Window], tokens: int) -> Iterator[list[W
 def shuffled_batches(windows: Sequence[Window], size: int, rng: np.random.Generator) -> list[list[Window]]:
     """For training: random, but of similar lengths, so that little is padding."""
     blurred_length = np.array([len(window.ids) for window in windows]) * rng.uniform(0.9, 1.1, len(windows))
-    batches = np.array_split(blurred_length.argsort(), -(-len(windows) // size))
+    batches = np.split(blurred_length.argsort(), range(size, len(windows), size))
     return [[windows[index] for index in batches[place]] for place in rng.permutation(len(batches))]
+
+
+def _padded(length: int) -> int:
+    """Up to an eighth longer. Each distinct shape costs oneDNN a compilation, so there should be few."""
+    step = max(8, 1 << max(0, length.bit_length() - 4))
+    return -(-length // step) * step

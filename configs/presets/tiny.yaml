@@ -23,7 +23,7 @@ train:
   eval_every: 250
   checkpoint_every: 500
 finetune:
-  epochs: 3
+  epochs: 2
   window: 256
   learning_rate: 5.0e-4
   head_learning_rate: 2.0e-3

@@ -87,7 +87,7 @@ def _block(pattern: Pattern, rows: slice, queries: slice, dtype: torch.dtype) ->
     hidden = np.greater(*pairs(rank_bK, limit_bm))
     other_segment = np.not_equal(*pairs(segment_bK, segment_bK.gather(1, position_bm)))
     same_word = np.equal(*pairs(tok_id_bK, torch.where(tok_id_bm > 0, tok_id_bm, _NO_WORD)))
-    sees = ~hidden.all(2, keepdims=True)
+    sees = np.logical_not(hidden.all(2, keepdims=True))
     hidden &= sees  # a row of −inf would give NaN; `sees_bm1` zeroes it instead
 
     def as_float(flags: NDArray[np.bool_]) -> Tensor:

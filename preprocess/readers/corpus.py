@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -12,13 +12,13 @@ from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unre
 from cwsxlnet.preprocess.readers.columns import as_text
 from cwsxlnet.preprocess.readers.files import format_suffix, peek, read_lines, too_long
 from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, looks_like_json, open_table, undecodable
+from cwsxlnet.preprocess.readers.wikitext import tidy
 
 # Blank lines separate documents if the blocks between them are no longer than this on average.
 # Rarer blank lines are taken for strays, in a file with a document a line.
 _LINES_PER_BLOCK = 50
 _SOGOU_FIELD = re.compile(r"<(contenttitle|content)>(.*?)</\1>", re.DOTALL)
 _SOGOU_LINE_BREAK = "\ue40c"
-_EMPTY_BRACKETS = re.compile(r"（[，；、：\s]*）")
 
 
 class Document(NamedTuple):
@@ -49,15 +49,11 @@ def read_corpus(path: Path, options: ReadOptions, layout: str = "auto") -> Recor
     return _plain(path, lines, layout == "blocks" or (layout == "auto" and _has_blocks(head)))
 
 
-def drop_empty_brackets(text: str) -> str:
-    """Removing a template, as in 数学（{{lang|en|...}}）, leaves these behind."""
-    return _EMPTY_BRACKETS.sub("", text)
-
-
 def _table(path: Path, options: ReadOptions) -> Records:
     table = open_table(path, options)
+    finish = tidy if {"id", "url", "title", "text"} == set(table.names) - {"revid"} else str  # WikiExtractor's keys
     for row in table.rows:
-        yield row if isinstance(row, Unreadable) else Document(as_text(row.cells[table.text]))
+        yield row if isinstance(row, Unreadable) else Document(finish(as_text(row.cells[table.text])))
 
 
 def _has_blocks(head: list[str]) -> bool:
@@ -66,22 +62,18 @@ def _has_blocks(head: list[str]) -> bool:
 
 
 def _plain(path: Path, lines: Iterator[str], blocks: bool) -> Records:
-    for blank, block in groupby(enumerate(lines, 1), lambda numbered: numbered[1].isspace()):
-        if blank:
-            continue
-        held, size = [], 0
-        for number, line in block:
-            if unreadable := undecodable(path, number, line):
-                yield unreadable
-                continue
-            # Where the blank lines run out, a very long block goes on as another document.
-            if held and (not blocks or size + len(line) > MAX_RECORD_CHARACTERS):
-                yield Document("".join(held))
-                held, size = [], 0
+    held: list[str] = []
+    size = 0
+    for number, line in enumerate(chain(lines, ["\n"]), 1):
+        # Where the blank lines run out, a very long block goes on as another document.
+        if held and (not blocks or line.isspace() or size + len(line) > MAX_RECORD_CHARACTERS):
+            yield Document("".join(held))
+            held, size = [], 0
+        if unreadable := undecodable(path, number, line):
+            yield unreadable
+        elif line.strip():
             held.append(line)
             size += len(line)
-        if held:
-            yield Document("".join(held))
 
 
 def _doc_elements(path: Path, lines: Iterator[str]) -> Records:
@@ -91,9 +83,11 @@ def _doc_elements(path: Path, lines: Iterator[str]) -> Records:
         if unreadable := undecodable(path, number, element):
             yield unreadable
         elif "title=" in opening:
-            yield Document(drop_empty_brackets(body))
-        elif fields := _SOGOU_FIELD.findall(body):
-            yield Document("\n".join(text for _, text in fields).replace(_SOGOU_LINE_BREAK, "\n"))
+            yield Document(tidy(body))
+        elif fields := dict(_SOGOU_FIELD.findall(body)):
+            # A headline with no story is not running text.
+            story = fields.get("content", "").replace(_SOGOU_LINE_BREAK, "\n").strip()
+            yield Document(story and f"{fields.get('contenttitle', '')}\n{story}")
         else:
             yield Document(body)
 

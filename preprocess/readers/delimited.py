@@ -10,27 +10,26 @@ from more_itertools import peekable
 
 from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS
 
-DELIMITERS = "\t,;"
+DELIMITERS = "\t;,"  # in a tie, the one that is rarest inside a text wins
 _SAMPLE_RECORDS = 200
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
 
 
-def choose_delimiter(head: list[str], usual: str) -> tuple[str, int]:
+def choose_delimiter(head: list[str], suffix: str) -> tuple[str, int]:
     """The delimiter that gives the most records one width, and that width; 1 if the file has a single column."""
 
-    def evidence(delimiter: str) -> tuple[float, bool, int]:
+    def evidence(delimiter: str) -> tuple[float, int]:
         raw_width = Counter(line.count(delimiter) + 1 for line in head if line.strip()).most_common(1)[0][0]
         records = islice(split_records(head, delimiter, raw_width), _SAMPLE_RECORDS)
         widths = Counter(0 if isinstance(cells, str) else len(cells) for _, cells in records if "".join(cells).strip())
         width, times = next(((w, times) for w, times in widths.most_common() if w > 1), (1, 0))
-        return times / max(1, widths.total()), delimiter == usual, width
+        return times / max(1, widths.total()), width
 
-    # Tabs are rare inside a text, while commas can be in every one: so tabs win a tie, then the file name's word.
     scores = {delimiter: evidence(delimiter) for delimiter in DELIMITERS}
-    best = max(DELIMITERS, key=lambda delimiter: (scores[delimiter][0], delimiter == "\t", scores[delimiter][1]))
-    share, _, width = scores[best]
-    return (best, width) if share >= 0.5 else (usual, 1)
+    best = max(DELIMITERS, key=lambda delimiter: scores[delimiter][0])
+    share, width = scores[best]
+    return (best, width) if share >= 0.5 else ("," if suffix == ".csv" else "\t", 1)
 
 
 def split_records(lines: Iterable[str], delimiter: str, width: int) -> Iterator[tuple[int, list[str] | str]]:

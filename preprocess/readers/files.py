@@ -109,10 +109,10 @@ def _detect_encoding(path: Path) -> str:
         if rest := stream.readline(4 * MAX_RECORD_CHARACTERS):
             # Ending on a line break keeps the last character whole; in UTF-16 that takes an even length.
             head += rest + bytes(len(rest) % 2)
-    match = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1.0).best()
-    if match is None:
-        raise UserError(f"{path} is not UTF-8, GB18030 or UTF-16 text. If it is text, {NAME_THE_ENCODING}.")
-    return match.encoding
+    matches = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1.0)
+    require(matches, f"{path} is not UTF-8, GB18030 or UTF-16 text. If it is text, {NAME_THE_ENCODING}.")
+    # A few characters can be valid in two encodings. UTF-8 is much harder to match by chance.
+    return max(matches, key=lambda match: match.encoding == "utf_8").encoding
 
 
 @contextmanager

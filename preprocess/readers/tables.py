@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from cwsxlnet.configs.errors import require
 from cwsxlnet.preprocess.cleaning import SURROGATE
 from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unreadable
 from cwsxlnet.preprocess.readers.columns import (
+    HEADER_ROWS,
     TEXT_NAMES,
     as_text,
     choose_label,
@@ -66,18 +68,19 @@ def open_table(path: Path, options: ReadOptions, labelled: bool = False) -> Tabl
     if not sample and (unreadable := [row for row in first if isinstance(row, Unreadable)]):
         raise unreadable[0].error()
     require(sample, f"{path} is empty.")
-    first_line = 0
     if names is None:
         header, start = find_header([row.cells for row in sample], options)
         first_line = sample[start].line if header is None else sample[header].line + 1
+        rows = (row for row in rows if row.line >= first_line)
         titles, sample = [] if header is None else sample[header].cells, sample[start:]
         require(sample, f"{path} has a header, but no rows.")
         names = _names(titles, [row.cells for row in sample], ragged=suffix in _SHEET_SUFFIXES)
+        rows = _without_blank_rows(rows, len(names))
 
     cells = [row.cells for row in sample]
     text = choose_text(path, names, cells, options)
     label = choose_label(path, names, cells, options, text) if labelled else None
-    return Table(path, names, text, label, _checked(path, (r for r in rows if r.line >= first_line), names, text))
+    return Table(path, names, text, label, _checked(path, rows, names, text))
 
 
 def looks_like_json(head: list[str]) -> bool:
@@ -112,16 +115,24 @@ def _from_records(records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) ->
 
 
 def _from_delimited(path: Path, head: list[str], lines: Iterator[str], options: ReadOptions) -> Rows:
-    delimiter, width = choose_delimiter(head, "," if format_suffix(path) == ".csv" else "\t")
-    top, *below = filter(str.strip, head)
-    if name_key(top.strip().strip('"')) in TEXT_NAMES and not has_header(below, options):
-        width = 1  # however many commas the texts have
+    delimiter, width = _delimiter_by_header(head, options) or choose_delimiter(head, format_suffix(path))
     for number, cells in split_records(lines, delimiter, width):
         if isinstance(cells, str):
             yield Unreadable(str(path), number, "a quoted text that starts here doesn't end properly", cells)
         else:
             # With one column, nothing obliges the writer to quote a comma.
             yield Row(number, cells if width > 1 else [delimiter.join(cells)])
+
+
+def _delimiter_by_header(head: list[str], options: ReadOptions) -> tuple[str, int] | None:
+    """Known names settle the delimiter and the width, however odd the rows below are."""
+    lines = list(filter(str.strip, head))[:HEADER_ROWS]
+    for line, delimiter in product(lines, DELIMITERS):
+        cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
+        if count_known_names(cells, options) > 1:
+            return delimiter, len(cells)
+    is_one_column = name_key(lines[0].strip().strip('"')) in TEXT_NAMES and not has_header(lines[1:], options)
+    return (",", 1) if is_one_column else None
 
 
 def _names(header: list[Any], rows: list[list[Any]], ragged: bool) -> list[str]:
@@ -134,19 +145,22 @@ def _padded(cells: list[Any], width: int) -> list[Any]:
     return cells[:width] + [None] * (width - len(cells))
 
 
-def _checked(path: Path, rows: Rows, names: list[str], text_index: int) -> Rows:
-    """A row of nothing is left out, unless it is the empty text of a one-column table and more rows follow."""
+def _without_blank_rows(rows: Rows, width: int) -> Rows:
+    """In a table of one column, though, a blank row is an empty text, as long as more rows follow."""
     blanks: list[int] = []
+    for row in rows:
+        if isinstance(row, Row) and not filled(row.cells):
+            blanks += [row.line] * (width == 1)
+        else:
+            yield from (*(Row(line, [""]) for line in blanks), row)
+            blanks.clear()
+
+
+def _checked(path: Path, rows: Rows, names: list[str], text_index: int) -> Rows:
     for row in rows:
         if isinstance(row, Unreadable):
             yield row
             continue
-        if not filled(row.cells):
-            blanks += [row.line] * (len(names) == 1)
-            continue
-        yield from (Row(line, [""]) for line in blanks)
-        blanks.clear()
-
         cells = _padded(row.cells, len(names))
         text = as_text(cells[text_index])
         if len(text) > MAX_RECORD_CHARACTERS:

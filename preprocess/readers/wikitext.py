@@ -7,8 +7,6 @@ from mwparserfromhell.nodes import ExternalLink, Heading, Node, Tag, Template, T
 from mwparserfromhell.nodes.html_entity import HTMLEntity
 from mwparserfromhell.wikicode import Wikicode
 
-from cwsxlnet.preprocess.readers.corpus import drop_empty_brackets
-
 _NOT_PROSE = frozenset(
     "ref references table gallery math chem ce score source syntaxhighlight pre timeline imagemap graph "
     "mapframe templatedata includeonly".split()
@@ -26,10 +24,23 @@ _INLINE = [
     (re.compile(r"tsl|translink"), "3"),
 ]
 _VARIANTS = re.compile(r"-\{([^{}]*)\}-")
-_LEFTOVERS = re.compile(r"'{2,}|__[A-Z]+__")
+_LEFTOVERS = re.compile(
+    r"'{2,}|__[A-Z]+__|</?(poem|chem|ce|nowiki|br|ref|section|templatestyles|(no|only)?include(only)?)\b[^<>]{0,200}>"
+)
+_EMPTY_BRACKETS = re.compile(r"（[，；、：\s]*）")  # what a dropped template leaves, as in 数学（{{…}}）
+_INNERMOST_TABLE = re.compile(r"^[: ]*\{\|(?:(?!\{\|).)*?^ *\|\}(?!\})", re.MULTILINE | re.DOTALL)
+_TABLE_DEPTH = 4
+
+
+def tidy(text: str) -> str:
+    """Removes the markup that a parser leaves behind, whether ours or WikiExtractor's."""
+    return _EMPTY_BRACKETS.sub("", _LEFTOVERS.sub("", _VARIANTS.sub(_one_variant, text)))
 
 
 def strip_markup(wikitext: str) -> str:
+    # The parser takes an indented table, or one with a slip in it, for text.
+    for _ in range(_TABLE_DEPTH):
+        wikitext = _INNERMOST_TABLE.sub("", wikitext)
     # Unbalanced bold and italic marks are common, and would make the parser give up on what surrounds them.
     code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
     parts, skipped_level = [], 0
@@ -38,7 +49,7 @@ def strip_markup(wikitext: str) -> str:
             skipped_level = node.level if _BACK_MATTER.match(_text(node.title).strip()) else 0
         if not skipped_level:
             parts.append(_node_text(node))
-    text = drop_empty_brackets(_LEFTOVERS.sub("", _VARIANTS.sub(_one_variant, "".join(parts))))
+    text = tidy("".join(parts))
     # What starts with | or ! is left of a table that templates opened or closed.
     lines = (line.strip() for line in text.split("\n"))
     return "\n".join(line for line in lines if re.search(r"\w", line) and not line.startswith(("|", "!", "{|")))

@@ -51,7 +51,7 @@ def load(folder: Path, config: dict[str, Any]) -> Callable[[list[str]], Iterable
     ltp.tokenizer.batch_encode_plus = ltp.tokenizer.__call__  # LTP calls it; transformers 5 removed it
 
     def word_lengths(pieces: list[str]) -> Iterator[int]:
-        words = {}
+        words: dict[str, list[str]] = {}
         for batch in chunked(sorted(dict.fromkeys(pieces), key=len), _BATCH):
             words.update(zip(batch, ltp.pipeline(batch, tasks=["cws"]).cws, strict=True))
         for piece in pieces:

@@ -19,7 +19,7 @@ def test_bigru_head_is_the_papers_equations_on_each_unpadded_row(monkeypatch, pa
 
     def alone(row):
         states = head.gru.cells(row[None])[0][0]
-        q, k, v = head.query_key_value(states).chunk(3, 1)
+        (q, k), v = head.query_key(states).chunk(2, 1), head.value(states)
         return head.output(((q @ k.T / 8**0.5).softmax(1) @ v).mean(0))
 
     ours = head(hidden, torch.arange(9) < torch.tensor(lengths)[:, None])

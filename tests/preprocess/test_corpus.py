@@ -26,7 +26,7 @@ def read(path, layout="auto", **options):
 
 
 def page(text, namespace=0, extra=""):
-    return f"<page>\n<title>T</title><ns>{namespace}</ns>{extra}<revision><text>{escape(text)}</text></revision>\n</page>\n"
+    return f"<page>\n<ns>{namespace}</ns>{extra}<revision><text>{escape(text)}</text></revision>\n</page>\n"
 
 
 def dump(*pages):
@@ -70,6 +70,13 @@ def test_formats(tmp_path, name, suffix, encoding, newline):
     assert read(tmp_path / f"{name}{suffix}") == DOCUMENTS
 
 
+def test_what_extractors_leave_behind_is_removed(tmp_path):
+    record = {"id": "1", "url": "u", "title": "河", "text": "河（，）是<poem>-{zh-hant:體;zh-hans:体}-</poem>"}
+    assert read(save(tmp_path, "wiki_00", json.dumps(record))) == ["河是体"]
+    assert read(save(tmp_path, "a.jsonl", json.dumps({"text": record["text"]}))) == [record["text"]]
+    assert read(save(tmp_path, "a.dat", "<doc><contenttitle>河</contenttitle><content></content></doc>")) == [""]
+
+
 def test_parquet_with_a_named_column(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"摘要": ["甲", "乙"], "全文": DOCUMENTS}), tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet", text_column="全文") == DOCUMENTS
@@ -109,6 +116,7 @@ def test_a_dump_drops_what_is_not_an_article(tmp_path):
         ("[[File:a.jpg|thumb|图[[说]]]]山[[Category:地理]][[en:Hill]]", "山"),
         ("河（{{lang-en|river}}）与湖（{{未知|x}}）", "河（river）与湖"),
         ("-{zh-tw:資訊;zh-cn:信息;}-和-{干}-", "信息和干"),
+        ("前\n:{|\n| 甲<br>\n{|\n|内\n|}\n乙 || 丙\n|}\n后", "前\n后"),
         ('前\n{| class="wikitable"\n|-\n| 格 || 子\n|}\n后', "前\n后"),
         (
             "== 历史 ==\n* 甲\n# 乙[http://a.cn 网站]\n== 参考文献 ==\n=== 书 ===\n丙\n== 现状 ==\n丁",

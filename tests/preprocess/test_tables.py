@@ -138,7 +138,7 @@ def test_a_file_or_a_folder_for_each_class(tmp_path):
     assert pairs(tmp_path / "lines") == [("太吵", "neg"), ("很旧", "neg"), ("很好", "pos")]
     save(tmp_path, "files/差评/1.txt", "太吵\n很旧")
     save(tmp_path, "files/好评/1.txt", "很好")
-    assert pairs(tmp_path / "files") == [("太吵\n很旧", "差评"), ("很好", "好评")]
+    assert pairs(tmp_path / "files") == [("很好", "好评"), ("太吵\n很旧", "差评")]
 
 
 def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
