@@ -1,5 +1,6 @@
 """The `cwsxlnet` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import io
 import json
 import logging
 import os
@@ -215,6 +216,8 @@ def _start_logging() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a scheduler's locale often can't spell Chinese
     try:
         app(arguments, prog_name="cwsxlnet")
     except (UserError, OSError) as error:

@@ -22,12 +22,12 @@ POSITIVE_WORDS = frozenset("positive pos good true yes 正面 正向 正 积极 
 NEGATIVE_WORDS = frozenset("negative neg bad false no 负面 负向 负 消极 差评 差 贬义 不满意 否".split())
 
 HEADER_ROWS = 20  # the header is among the first rows that hold anything
-_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _LONGEST_LABEL = 32
 
 
 def as_text(cell: Any) -> str:
-    return "" if cell is None else str(cell)
+    return "" if cell is None or cell != cell else str(cell)  # NaN is how pandas writes a gap
 
 
 def is_number(cell: Any) -> bool:

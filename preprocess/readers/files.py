@@ -3,6 +3,7 @@
 import glob
 import io
 import lzma
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -109,7 +110,7 @@ def _detect_encoding(path: Path) -> str:
         if rest := stream.readline(4 * MAX_RECORD_CHARACTERS):
             # Ending on a line break keeps the last character whole; in UTF-16 that takes an even length.
             head += rest + bytes(len(rest) % 2)
-    matches = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1.0)
+    matches = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf)
     require(matches, f"{path} is not UTF-8, GB18030 or UTF-16 text. If it is text, {NAME_THE_ENCODING}.")
     # A few characters can be valid in two encodings. UTF-8 is much harder to match by chance.
     return max(matches, key=lambda match: match.encoding == "utf_8").encoding

@@ -1,6 +1,5 @@
 """Texts with labels or without: from tables, lists of lines, and folders with a file or folder for each class."""
 
-import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -9,11 +8,12 @@ from typing import Any, NamedTuple
 
 from cwsxlnet.configs.errors import require
 from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
-from cwsxlnet.preprocess.readers.columns import LABEL_NAMES, as_text, name_key
+from cwsxlnet.preprocess.readers.columns import LABEL_NAMES, as_text, is_number, name_key
 from cwsxlnet.preprocess.readers.files import decode_lines, find_files, format_suffix, peek, read_lines
 from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, Row, Table, has_header, open_table, undecodable
 
 STANDARD_INPUT = "-"
+_NO_LABEL = {"-", "nan", "null", "n/a", "#n/a", "inf"}
 
 
 class Example(NamedTuple):
@@ -62,8 +62,9 @@ def read_entries(name: str, options: ReadOptions, own_label: bool = False) -> It
 def label_name(cell: Any) -> str:
     """`1`, `1.0`, ` 1 ` and `１` are one label."""
     name = unicodedata.normalize("NFKC", as_text(cell)).strip()
-    whole = re.fullmatch(r"\+?(-?[0-9]+)(?:[.,]0*)?", name)
-    return whole[1] if whole else name
+    if is_number(number := name.replace(",", ".")) and float(number).is_integer():
+        return str(int(float(number)))
+    return "" if name.casefold() in _NO_LABEL else name
 
 
 def _table_examples(path: Path, options: ReadOptions) -> Iterator[Example]:

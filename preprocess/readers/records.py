@@ -5,12 +5,14 @@ import logging
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from cwsxlnet.configs.errors import UserError
-from cwsxlnet.preprocess.readers import Unreadable
+from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers.columns import HEADER_ROWS, count_known_names, filled
 from cwsxlnet.preprocess.readers.files import check_expansion
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ def json_records(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, dict[s
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
+        require(number > 1 or not line.lstrip().startswith("["), f"{path} is one JSON array. Save it as JSON Lines.")
         try:
             record = json.loads(line, strict=False)
             reason = "each line must be one JSON object"
@@ -45,8 +48,7 @@ def parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         raise UserError(f"{path} is not a readable Parquet file: {error}") from None
 
 
-def xlsx_rows(path: Path) -> Iterator[tuple[int, list[Any]]]:
-    """Of the one visible sheet that has rows. With several, of the one that was showing when the file was saved."""
+def xlsx_rows(path: Path, options: ReadOptions) -> Iterator[tuple[int, list[Any]]]:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
@@ -55,14 +57,23 @@ def xlsx_rows(path: Path) -> Iterator[tuple[int, list[Any]]]:
             check_expansion(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
         with path.open("rb") as file:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
-            sheets = [s for s in book.worksheets if s.sheet_state == "visible" and any(map(any, s.values))]
-            if len(sheets) > 1:
-                log.warning("%s has several sheets. Reading %s, the one that was open.", path, book.active.title)
-            sheet = sheets[0] if sheets and book.active not in sheets else book.active
-            for number, cells in enumerate(sheet.values, 1):
+            for number, cells in enumerate(_choose_sheet(path, book, options).values, 1):
                 yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, ParseError) as error:
         reason = str(error.__cause__ or error).partition("\n")[0]
         raise UserError(f"{path} is not a readable xlsx file: {reason}") from None
+
+
+def _choose_sheet(path: Path, book: Any, options: ReadOptions) -> Any:
+    """The sheet whose header we know best, and among equals the one that was open."""
+
+    def merit(sheet: Any) -> tuple[int, int]:
+        sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
+        rows = list(islice(filter(filled, sheet.values), HEADER_ROWS))
+        return max((count_known_names(row, options) for row in rows), default=-1), max(map(filled, rows), default=0)
+
+    merits = {sheet: merit(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+    chosen = max(merits, key=lambda sheet: (merits[sheet], sheet is book.active))
+    if sum(cells > 0 for _, cells in merits.values()) > 1:
+        log.warning("%s has several sheets. Reading only %s.", path, chosen.title)
+    return chosen

@@ -54,7 +54,7 @@ def open_table(path: Path, options: ReadOptions, labelled: bool = False) -> Tabl
     if suffix == ".parquet":
         names, rows = _from_records(parquet_records(path))
     elif suffix in _SHEET_SUFFIXES:
-        rows = map(Row._make, xlsx_rows(path))
+        rows = map(Row._make, xlsx_rows(path, options))
     else:
         head, lines = peek(read_lines(path, options.encoding), len)
         require(any(map(str.strip, head)), f"{path} is empty.")

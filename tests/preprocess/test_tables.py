@@ -84,7 +84,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("form", ["comma.csv", "semicolon.csv", "tab.csv", "tab.tsv", "tab.txt", "sheet.xlsx"])
 def test_layouts(tmp_path, layout, form):
     delimiter = {"comma": ",", "semicolon": ";", "tab": "\t"}.get(form.split(".")[0])
-    contents = as_csv(LAYOUTS[layout], delimiter) if delimiter else as_xlsx(LAYOUTS[layout], [])
+    contents = as_csv(LAYOUTS[layout], delimiter) if delimiter else as_xlsx([("说明",)], LAYOUTS[layout], [])
     assert pairs(save(tmp_path, form, contents)) == ROWS
 
 
@@ -188,6 +188,8 @@ def test_prediction_input_keeps_empty_texts(tmp_path, name, contents, expected):
         ("a.csv", b"\x89PNG\r\n\x1a\n\xff\xff\x00", "--encoding"),
         ("a.jsonl", '{"text": "好", "label": 1}\n{"text": "差"', "line 2: not JSON Lines"),
         ("a.jsonl", '{"text": ' + "[" * 100_000, "nested too deeply"),
+        ("a.jsonl", '{"text": "好", "label": NaN}', "line 1: the label is missing"),
+        ("a.json", '[{"text": "好", "label": 1}]', "Save it as JSON Lines"),
         ("a.jsonl", '{"text": ["好"], "label": 1}', "not a string"),
         ("a.xlsx", as_xlsx([HEADER, *ROWS])[:-99], "not a readable xlsx"),
         ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
