@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lock
+.PHONY: install demo test lock wheels
 
 install: .venv/installed
 
@@ -23,3 +23,12 @@ test: install
 # Pins what is in .venv now. A CUDA build of PyTorch picks its own libraries.
 lock:
 	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda)' | sed 's/+cpu$$//' > constraints.txt
+
+# What the DeepSpeed row of `python -m benchmarks.gpu` needs on an offline image with Python 3.12, PyTorch and
+# transformers. There: pip install --no-index --no-deps --target wheels/site wheels/*.whl
+wheels: install
+	$(BIN)/pip wheel --quiet --no-deps --constraint constraints.txt --wheel-dir wheels deepspeed
+	$(BIN)/pip download --quiet --constraint constraints.txt --dest wheels --only-binary :all: --python-version 3.12 \
+		$(addprefix --platform manylinux,_2_28_x86_64 _2_27_x86_64 _2_17_x86_64 2014_x86_64) \
+		einops hjson ltp-extension msgpack ninja psutil py-cpuinfo pydantic sentencepiece tensorboard typer
+	rm wheels/numpy-*

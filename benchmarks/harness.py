@@ -21,7 +21,7 @@ def cwsxlnet(*words: object, **options: Any) -> float:
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-m", "cwsxlnet", *map(str, words)], capture_output=True, **options)
     if done.returncode:
-        sys.exit(done.stderr.decode())
+        raise RuntimeError(done.stderr.decode())
     return time.perf_counter() - start
 
 

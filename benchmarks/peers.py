@@ -50,7 +50,7 @@ def pretraining_steps(
     memories: dict[int, Any] = {}
     seconds = []
     for micro_batches in steps:
-        inputs = [{name: t.to(device) for name, t in dense_inputs(*batch).items()} for batch in micro_batches]
+        inputs = [dense_inputs(*batch) for batch in micro_batches]
         start = time.perf_counter()
         for index, batch in enumerate(inputs):
             if index not in memories:  # full from the start, so that there is one shape to compile

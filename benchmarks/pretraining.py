@@ -10,16 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import torch
-
 from benchmarks.harness import isolated, print_table, read_metrics
 from benchmarks.peers import pretraining_steps
 from cwsxlnet.configs.folders import read_manifest
 from cwsxlnet.configs.loading import load_settings
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.launcher.speed import peak_memory
-from cwsxlnet.model.encoder import Sequences, Targets
-from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision
+from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
+from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision, peak_memory
 from cwsxlnet.shards.lanes import Lanes
 from cwsxlnet.shards.shard_set import ShardSet
 
@@ -63,8 +60,7 @@ def peer(folder: Path, settings: Settings, steps: int, size: int, compiled: bool
     lanes = Lanes(shards.splits["train"], shards.special, settings.data, count, seed=0)
 
     def micro_batch(step: int, first: int) -> tuple[Sequences, Targets]:
-        *rows, position, used = (torch.tensor(array).long() for array in lanes.batch(step, range(first, first + size)))
-        return Sequences(*rows), Targets(position, used.bool())
+        return as_inputs(lanes.batch(step, range(first, first + size)), device)
 
     batches = ([micro_batch(step, first) for first in range(0, count, size)] for step in range(1 + compiled + steps))
     dtype = DTYPES[choose_precision(settings.train.precision, device)]

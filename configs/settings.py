@@ -99,6 +99,8 @@ class TrainSettings:
     clip: float = bounded(1.0, ge=0)  # largest gradient norm; 0 turns clipping off
     zero_stage: int = bounded(1, ge=1, le=3)
     precision: Precision = "auto"
+    recompute: Literal["auto"] | bool = "auto"  # activation checkpointing
+    compile: Literal["auto"] | bool = "auto"
     seed: int = bounded(0, ge=0)
     log_every: int = bounded(10, gt=0)
     eval_every: int = bounded(1_000, gt=0)

@@ -12,6 +12,7 @@ from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
 from cwsxlnet.shards.lanes import Lanes, tokens_needed
 from cwsxlnet.shards.shard_set import ShardSet
 
+_TOTALS = ("documents", "characters", "tokens", "bytes")
 _SAMPLE_SHAPES = (
     DataSettings(seq_len=128, reuse_len=64, mem_len=0, num_predict=21),
     DataSettings(seq_len=16, reuse_len=8, mem_len=0, num_predict=4),
@@ -40,7 +41,7 @@ def describe(path: Path, check: bool = False) -> dict[str, Any]:
         shards.verify()
     del facts["indexes"], facts["special"]
     for name, split in shards.splits.items():
-        totals = {key: sum(getattr(shard, key) for shard in split.shards) for key in ("documents", "tokens", "bytes")}
+        totals = {key: sum(getattr(shard, key) for shard in split.shards) for key in _TOTALS}
         facts[name] = {"shards": len(split.shards), **totals}
     facts["bytes_per_token"] = round(
         sum(facts[s]["bytes"] for s in shards.splits) / sum(facts[s]["tokens"] for s in shards.splits), 2

@@ -18,7 +18,10 @@ _TAGS = {
     "accuracy": "target_accuracy/train",
     "held_out_accuracy": "target_accuracy/held_out",
     **{name: f"optimizer/{name}" for name in ("learning_rate", "gradient_norm", "skipped_steps")},
-    **{name: f"speed/{name}" for name in ("sequences_per_second", "new_tokens_per_second", "tflops", "data_wait")},
+    **{
+        name: f"speed/{name}"
+        for name in ("sequences_per_second", "new_characters_per_second", "utilisation", "data_wait")
+    },
     "peak_memory_gib": "memory/peak_gib",
 }
 _CELL_PIXELS = 32

@@ -31,6 +31,8 @@ class Plan:
     precision: Precision
     backend: Backend
     micro_batch_size: int
+    recompute: bool
+    compile: bool
     lanes: Lanes
     held_out: Lanes | None
 
@@ -45,8 +47,9 @@ class Plan:
 
     def summary(self) -> dict[str, Any]:
         train, vocab_size = self.settings.train, self.shards.vocab_size
-        activations = (
-            costs.activation_bytes(self.settings, vocab_size, self.dtype, self.backend) * self.micro_batch_size
+        each = costs.activation_bytes(self.settings, vocab_size, self.dtype, self.backend, self.recompute)
+        needed = (
+            costs.state_bytes(self.settings, vocab_size, self.dtype, self.world.size) + each * self.micro_batch_size
         )
         return {
             "parameters": costs.parameters(self.settings.model, vocab_size),
@@ -57,10 +60,10 @@ class Plan:
             "attention": self.backend,
             "micro_batch_size": self.micro_batch_size,
             "accumulation": self.micro_batches,
+            "recompute": self.recompute,
+            "compile": self.compile,
             "epochs": round(train.steps / self.lanes.steps_per_epoch, 2),
-            "estimated_gib_per_rank": round(
-                (costs.state_bytes(self.settings, vocab_size, self.dtype, self.world.size) + activations) / 2**30, 2
-            ),
+            "estimated_gib_per_rank": round(needed / 2**30, 2),
         }
 
 
@@ -88,17 +91,21 @@ def make_plan(settings: Settings, shards: ShardSet, init: Saved | None, out: Pat
         precision = "fp16"  # cards without bf16, such as the paper's T4; DeepSpeed scales the loss
     require(precision != "fp16" or world.device.type == "cuda", "train.precision=fp16 needs a GPU. Use bf16 or fp32.")
     backend = choose_backend(settings.model.attention, world.device, DTYPES[precision], settings.model.d_head)
-    micro_batch_size = _micro_batch_size(settings, shards.vocab_size, world, DTYPES[precision], backend)
+    size, recompute = _fit(settings, shards.vocab_size, world, DTYPES[precision], backend)
+    # ZeRO 3 fetches weights in hooks, which a compiled module would not run as it expects.
+    require(train.compile is not True or train.zero_stage < 3, "train.compile=true needs train.zero_stage 1 or 2.")
+    compile = world.device.type == "cuda" and train.zero_stage < 3 if train.compile == "auto" else train.compile
 
     lanes = Lanes(shards.splits["train"], shards.special, data, train.batch_size, train.seed)
     held_out = None
     if shards.splits["held_out"].tokens >= tokens_needed(data):
         # Its own seed never changes, so that runs can be compared.
         held_out = Lanes(shards.splits["held_out"], shards.special, data, train.batch_size, seed=0)
-    return Plan(settings, shards, init, out, world, precision, backend, micro_batch_size, lanes, held_out)
+    return Plan(settings, shards, init, out, world, precision, backend, size, recompute, compile, lanes, held_out)
 
 
-def _micro_batch_size(settings: Settings, vocab_size: int, world: World, dtype: torch.dtype, backend: Backend) -> int:
+def _fit(settings: Settings, vocab_size: int, world: World, dtype: torch.dtype, backend: Backend) -> tuple[int, bool]:
+    """The micro-batch size, and whether to recompute activations."""
     asked, lanes = settings.train.micro_batch_size, settings.train.batch_size // world.size
     on_gpu = world.device.type == "cuda"
     memory = torch.cuda.get_device_properties(world.device).total_memory if on_gpu else psutil.virtual_memory().total
@@ -108,12 +115,20 @@ def _micro_batch_size(settings: Settings, vocab_size: int, world: World, dtype: 
         f"This model's weights, optimizer and lane memory need about {state / 2**30:,.0f} GiB on each rank, "
         f"but the device has {memory / 2**30:,.0f}. Make the model smaller, or add ranks and raise train.zero_stage.",
     )
+    require(
+        asked == "auto" or lanes % asked == 0,
+        f"train.micro_batch_size ({asked}) must divide the {lanes} lanes of each rank.",
+    )
+    room = (memory - state) / 2  # the estimate is rough
+    recompute = settings.train.recompute
+    if recompute == "auto":
+        least = 1 if asked == "auto" else asked
+        recompute = least * costs.activation_bytes(settings, vocab_size, dtype, backend, recompute=False) > room
     if asked != "auto":
-        require(lanes % asked == 0, f"train.micro_batch_size ({asked}) must divide the {lanes} lanes of each rank.")
-        return asked
-    room = (memory - state) / 2 if on_gpu else _CPU_ACTIVATION_BYTES
-    fitting = room / costs.activation_bytes(settings, vocab_size, dtype, backend)
-    return max(size for size in _divisors(lanes) if size <= max(1, fitting))
+        return asked, recompute
+    room = room if on_gpu else min(room, _CPU_ACTIVATION_BYTES)
+    fitting = room / costs.activation_bytes(settings, vocab_size, dtype, backend, recompute)
+    return max(size for size in _divisors(lanes) if size <= max(1, fitting)), recompute
 
 
 def _divisors(number: int) -> list[int]:

@@ -20,7 +20,7 @@ Start = Literal["new", "resume", "finished"]
 _FREE_TO_CHANGE = {
     "model.attention",
     *(f"train.{key}" for key in ("steps", "micro_batch_size", "zero_stage", "log_every", "eval_every", "eval_batches")),
-    *(f"train.{key}" for key in ("checkpoint_every", "checkpoint_minutes", "keep_checkpoints")),
+    *(f"train.{key}" for key in ("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "recompute", "compile")),
 }
 
 

@@ -1,15 +1,12 @@
 """How fast a run goes, leaving out evaluation and checkpoints."""
 
-import resource
-import sys
 import time
 from collections.abc import Iterator
 from typing import TypeVar
 
-import torch
-
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.model import costs
+from cwsxlnet.model.hardware import peak_flops, peak_memory
 
 T = TypeVar("T")
 
@@ -17,6 +14,7 @@ T = TypeVar("T")
 class Speedometer:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._peak_flops = peak_flops(plan.world.device, plan.dtype) * plan.world.size
         self._steps, self._seconds, self._waited, self._step_began = 0, 0.0, 0.0, 0.0
 
     def waiting_for(self, batches: Iterator[T]) -> Iterator[T]:
@@ -35,18 +33,14 @@ class Speedometer:
         """Since the last reading, for the whole job."""
         settings = self._plan.settings
         sequences = settings.train.batch_size * self._steps / self._seconds
+        flops = sequences * costs.flops(settings, self._plan.shards.vocab_size)
         values = {
             "sequences_per_second": sequences,
-            "new_tokens_per_second": sequences * settings.data.reuse_len,
-            "tflops": sequences * costs.flops(settings, self._plan.shards.vocab_size) / 1e12,
+            "new_characters_per_second": sequences * settings.data.reuse_len * self._plan.shards.characters_per_token,
+            "tflops": flops / 1e12,
+            "utilisation": flops / self._peak_flops,
             "data_wait": self._waited / self._seconds,
             "peak_memory_gib": peak_memory(self._plan.world.device) / 2**30,
         }
         self._steps, self._seconds, self._waited = 0, 0.0, 0.0
         return values
-
-
-def peak_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -11,7 +11,7 @@ from cwsxlnet.launcher.checkpoints import Checkpoint
 from cwsxlnet.launcher.engine import Engine
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.state import State, Tally
-from cwsxlnet.model.encoder import Sequences, Targets
+from cwsxlnet.model.encoder import as_inputs
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
 from cwsxlnet.model.weights import assign
@@ -33,6 +33,9 @@ class Trainer:
             assign(model, source.weights())
         else:
             model.encoder.initialise()
+        model.encoder.recompute = plan.recompute
+        if plan.compile:
+            model.encoder.compile_feed_forwards()
         weights = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
         self.engine = Engine(model, plan)
         self.memories = self._empty_memories()
@@ -83,18 +86,14 @@ class Trainer:
 
     def _forward(self, batch: Batch, memories: list[Memory]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Each micro-batch's loss, its three sums and its guesses. Its memory moves on."""
-        tensors = [
-            torch.from_numpy(array.astype(np.int64)).to(self.plan.world.device, non_blocking=True) for array in batch
-        ]
         for index, rows in enumerate(self._micro_rows()):
-            *sequences, position_BP, used_BP = (tensor[rows] for tensor in tensors)
-            inputs, targets = Sequences(*sequences), Targets(position_BP, used_BP.bool())
+            inputs, targets = as_inputs((array[rows] for array in batch), self.plan.world.device)
             loss, logits_BPV, memories[index] = self.engine.module(
                 inputs, targets, memories[index], self.plan.settings.data.reuse_len
             )
             guess_BP = logits_BPV.max(2).indices
-            correct = (guess_BP == inputs.ids_BL.gather(1, position_BP)) & targets.used_BP
-            yield loss, torch.stack([loss.detach(), correct.sum(), used_BP.sum()]), guess_BP
+            correct = (guess_BP == inputs.ids_BL.gather(1, targets.position_BP)) & targets.used_BP
+            yield loss, torch.stack([loss.detach(), correct.sum(), targets.used_BP.sum()]), guess_BP
 
     def _micro_rows(self) -> list[slice]:
         size = self.plan.micro_batch_size

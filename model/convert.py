@@ -14,10 +14,10 @@ _RENAMED = {
     f"{ours}.{part}": f"{theirs}.{part}"
     for part in ("weight", "bias")
     for ours, theirs in [
-        ("attention_norm", "rel_attn.layer_norm"),
-        ("expand", "ff.layer_1"),
-        ("contract", "ff.layer_2"),
-        ("output_norm", "ff.layer_norm"),
+        ("feed_forward.input_norm", "rel_attn.layer_norm"),
+        ("feed_forward.expand", "ff.layer_1"),
+        ("feed_forward.contract", "ff.layer_2"),
+        ("feed_forward.output_norm", "ff.layer_norm"),
     ]
 }
 

@@ -21,13 +21,17 @@ def state_bytes(settings: Settings, vocab_size: int, dtype: torch.dtype, ranks: 
     return parameters(model, vocab_size) * (weights + gradients + optimizer) + lanes
 
 
-def activation_bytes(settings: Settings, vocab_size: int, dtype: torch.dtype, backend: Backend) -> float:
+def activation_bytes(
+    settings: Settings, vocab_size: int, dtype: torch.dtype, backend: Backend, recompute: bool
+) -> float:
     """What one sequence keeps for the backward pass, roughly."""
     model, data = settings.model, settings.data
     queries, keys = data.seq_len + data.num_predict, data.mem_len + data.seq_len
     copies_of_scores = {"triton": 0, "cpu": 1.5}.get(backend, 6)
     layer = queries * (12 * model.d_model + 3 * model.d_inner + copies_of_scores * model.n_head * keys)
-    return model.n_layer * (layer + 3 * keys * model.d_model) * dtype.itemsize + 12 * data.num_predict * vocab_size
+    layer += 3 * keys * model.d_model
+    kept = layer + model.n_layer * queries * model.d_model if recompute else model.n_layer * layer
+    return kept * dtype.itemsize + 12 * data.num_predict * vocab_size
 
 
 def flops(settings: Settings, vocab_size: int) -> float:

@@ -24,7 +24,7 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return x
-        if not x.is_cpu:
+        if not x.is_cpu or torch.compiler.is_compiling():
             return nn.functional.dropout(x, self.rate)
         dropped: Tensor = _ByteDropout.apply(x, self.rate)
         return dropped

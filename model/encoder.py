@@ -10,10 +10,13 @@ Shapes: B rows, L sequence length, P targets, S rows of both streams, M memory s
 R = 2K − 1 distances, E model width, H heads, D head size.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from cwsxlnet.configs.settings import ModelSettings
 from cwsxlnet.configs.tokens import SEGMENT_A
@@ -39,6 +42,12 @@ class Targets(NamedTuple):
     used_BP: Tensor
 
 
+def as_inputs(batch: Iterable[NDArray[Any]], device: torch.device) -> tuple[Sequences, Targets]:
+    """From the loader's arrays, which come in the same order."""
+    *rows, position_BP, used_BP = (torch.as_tensor(array).long().to(device, non_blocking=True) for array in batch)
+    return Sequences(*rows), Targets(position_BP, used_BP.bool())
+
+
 class Encoder(nn.Module):
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
@@ -47,6 +56,7 @@ class Encoder(nn.Module):
         self.query_start = nn.Parameter(torch.zeros(settings.d_model))
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layer))
         self.dropout = Dropout(settings.dropout)
+        self.recompute = False  # activation checkpointing
 
     def initialise(self) -> None:
         """For training from scratch."""
@@ -56,6 +66,11 @@ class Encoder(nn.Module):
             if isinstance(module, RelativeAttention):
                 position_key_HDE = module.position_key.weight.unflatten(0, module.position_bias.shape)
                 look_nearby(position_key_HDE, module.position_bias, neighbours_2E)
+
+    def compile_feed_forwards(self) -> None:
+        for module in self.modules():
+            if isinstance(module, FeedForward):
+                module.compile(dynamic=False)
 
     def forward(
         self, sequences: Sequences, memory: Memory | None = None, targets: Targets | None = None
@@ -80,7 +95,12 @@ class Encoder(nn.Module):
                 # Nothing reads the last layer's content stream, beyond its keys and values.
                 state_BSE, patterns = state_BSE[:, length:], patterns[1:]
             memory_BME = None if memory is None else memory.hidden_BYME[:, index]
-            state_BSE = layer(state_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
+            inputs = (state_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
+            if self.recompute and self.training:
+                # The check would stumble over ZeRO 3, which empties a weight between its uses.
+                state_BSE = checkpoint(layer, *inputs, use_reentrant=False, determinism_check="none")
+            else:
+                state_BSE = layer(*inputs)
         return self.dropout(state_BSE), layer_inputs
 
 
@@ -88,12 +108,7 @@ class Layer(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.attention = RelativeAttention(settings)
-        self.attention_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
-        self.expand = nn.Linear(settings.d_model, settings.d_inner)
-        self.activation = nn.GELU() if settings.activation == "gelu" else nn.ReLU()
-        self.contract = nn.Linear(settings.d_inner, settings.d_model)
-        self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
-        self.dropout = Dropout(settings.dropout)
+        self.feed_forward = FeedForward(settings)
 
     def forward(
         self,
@@ -104,7 +119,24 @@ class Layer(nn.Module):
         patterns: list[Pattern],
     ) -> Tensor:
         attended_BSE = self.attention(x_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
-        x_BSE = self.attention_norm(x_BSE + self.dropout(attended_BSE))
+        output_BSE: Tensor = self.feed_forward(x_BSE, attended_BSE)
+        return output_BSE
+
+
+class FeedForward(nn.Module):
+    """All of a layer that comes after attention. It works position by position, and compiles as one graph."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.input_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+        self.expand = nn.Linear(settings.d_model, settings.d_inner)
+        self.activation = nn.GELU() if settings.activation == "gelu" else nn.ReLU()
+        self.contract = nn.Linear(settings.d_inner, settings.d_model)
+        self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, x_BSE: Tensor, attended_BSE: Tensor) -> Tensor:
+        x_BSE = self.input_norm(x_BSE + self.dropout(attended_BSE))
         fed_BSE = self.contract(self.dropout(self.activation(self.expand(x_BSE))))
         output_BSE: Tensor = self.output_norm(x_BSE + self.dropout(fed_BSE))
         return output_BSE

@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+import resource
+import sys
+import time
 
 import torch
 
@@ -36,3 +39,20 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, -1)
+
+
+def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
+    """Measured: the best of a few large matrix products."""
+    size = 8192 if device.type == "cuda" else 1536
+    matrix, seconds = torch.randn(size, size, device=device).to(dtype), []
+    for _ in range(4):
+        start = time.perf_counter()
+        float(torch.mm(matrix, matrix.T)[0, 0])  # reading a value waits for a GPU
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def peak_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

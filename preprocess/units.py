@@ -118,9 +118,8 @@ class Worker:
             samples: list[Sample] = list(map(self.tokenizer.encode, _batches(documents[fate], SAMPLE_TOKENS, str)))
             path = self.folder / f"{split}-{unit}.tar"
             rows = write_shard(path, samples)
-            shard = Shard(
-                path.name, path.stat().st_size, len(documents[fate]), int(rows["tokens"].sum()), checksum(path)
-            )
+            sizes = len(documents[fate]), sum(map(len, documents[fate])), int(rows["tokens"].sum())
+            shard = Shard(path.name, path.stat().st_size, *sizes, checksum(path))
             in_words = np.concatenate([sample.ids[sample.tok_id > 0] for sample in samples])
             counts = np.bincount(in_words, minlength=len(self.tokenizer.vocabulary))
             receipt[split] = {"shard": shard, "rows": rows.tolist(), "counts": counts.tolist()}

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -22,6 +23,7 @@ class Shard(NamedTuple):
     name: str
     bytes: int
     documents: int
+    characters: int
     tokens: int
     sha256: str
 
@@ -65,6 +67,11 @@ class ShardSet:
             name: Split(folder, [Shard(**shard) for shard in self.manifest[name]], np.load(folder / _index_name(name)))
             for name in SPLITS
         }
+
+    @cached_property
+    def characters_per_token(self) -> float:
+        train = self.splits["train"]
+        return sum(shard.characters for shard in train.shards) / train.tokens
 
     def verify(self) -> None:
         verify(self.folder, {shard.name: shard.sha256 for split in self.splits.values() for shard in split.shards})

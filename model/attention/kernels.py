@@ -54,8 +54,8 @@ def backward_queries(
     shared = tiles.shared_inputs(KeyValue, Table, WordBias, Keys, Direction, Seed, row, head, K, H, D)
     queries = tiles.load_queries(Content, Position, Gain, Queries, row, head, start, Q, H, D, T)
     upstream = tiles.load_upstream(DOutput, LogSum, Mean, row, head, start, Q, H, D, T)
-    position_query, position = queries.by_position, queries.position
-    last = tl.max(position)
+    position_query = queries.by_position
+    lag, last, width = tiles.spread(queries, T, CONSECUTIVE)
 
     d_content = tl.zeros(position_query.shape, tl.float32)
     d_position = tl.zeros(position_query.shape, tl.float32)
@@ -71,10 +71,8 @@ def backward_queries(
         d_score = d_score.to(position_query.dtype)
         d_content = tiles.dot(d_score, keys.key, d_content)
 
-        for band_start in range(0, 1 if CONSECUTIVE else last - tl.min(position) + T, 2 * T):
-            column = band_start + tl.arange(0, 2 * T)[None, :] - (last - position)[:, None]
-            inside = (column >= 0) & (column < T)
-            d_band = tl.where(inside, tl.gather(d_score, tl.where(inside, column, 0), 1), 0.0).to(d_score.dtype)
+        for band_start in range(0, 1 if CONSECUTIVE else width, 2 * T):
+            d_band = tiles.gather_or_zero(d_score, band_start + tl.arange(0, 2 * T)[None, :] - lag[:, None])
             distances = tiles.distances(shared, key_start - last + band_start, K, 2 * T)
             d_position = tiles.dot(d_band, tiles.load(shared.Table, distances, 2 * K - 1, H * D, D), d_position)
             pointers, valid = tiles.addresses(DTable + head * D, distances, 2 * K - 1, H * D, D)

@@ -22,22 +22,34 @@ def scores(
     shared, queries, keys, key_start, K, H: tl.constexpr, D: tl.constexpr, T: tl.constexpr, CONSECUTIVE: tl.constexpr
 ):
     score = dot(queries.content, tl.trans(keys.key), None)
-    last = tl.max(queries.position)
-    for band_start in range(0, 1 if CONSECUTIVE else last - tl.min(queries.position) + T, 2 * T):
+    lag, last, width = spread(queries, T, CONSECUTIVE)
+    for band_start in range(0, 1 if CONSECUTIVE else width, 2 * T):
         band = load(shared.Table, distances(shared, key_start - last + band_start, K, 2 * T), 2 * K - 1, H * D, D)
-        by_distance = dot(queries.by_position, tl.trans(band), None)
-        column = tl.arange(0, T)[None, :] + (last - queries.position)[:, None] - band_start
-        if CONSECUTIVE:
-            score += tl.gather(by_distance, column, 1)
-        else:
-            inside = (column >= 0) & (column < 2 * T)
-            score += tl.where(inside, tl.gather(by_distance, tl.where(inside, column, 0), 1), 0.0)
+        by_distance = dot(queries.by_position, tl.trans(band), None).to(band.dtype)
+        column = tl.arange(0, T)[None, :] + lag[:, None] - band_start
+        score += tl.gather(by_distance, column, 1) if CONSECUTIVE else gather_or_zero(by_distance, column)
 
     other_segment = queries.segment[:, None] != keys.segment[None, :]
     same_word = (queries.tok_id[:, None] == keys.tok_id[None, :]) & (keys.tok_id > 0)[None, :]
     score += tl.where(other_segment, queries.gain[:, None], 0.0) + tl.where(same_word, shared.word_bias, 0.0)
     visible = keys.rank[None, :] <= queries.limit[:, None]
     return tl.where(visible, score * LOG2_E, -float("inf")), other_segment, same_word
+
+
+@triton.jit
+def spread(queries, T: tl.constexpr, CONSECUTIVE: tl.constexpr):
+    """How far each query stands before the tile's last, where that is, and how many position keys they need."""
+    if CONSECUTIVE:
+        return T - 1 - tl.arange(0, T), tl.min(queries.position) + T - 1, 2 * T
+    else:  # noqa: RET505 (Triton would compile what follows a return)
+        last = tl.max(queries.position)
+        return last - queries.position, last, last - tl.min(queries.position) + T
+
+
+@triton.jit
+def gather_or_zero(tile, column):
+    inside = (column >= 0) & (column < tile.shape[1])
+    return tl.where(inside, tl.gather(tile, tl.where(inside, column, 0), 1), 0.0).to(tile.dtype)
 
 
 @triton.jit

@@ -85,7 +85,7 @@ def plain_losses(shards):
 @pytest.fixture(scope="module")
 def two_ranks(shards, tmp_path_factory):
     out = tmp_path_factory.mktemp("two") / "run"
-    deepspeed(2, shards, out, "train.zero_stage=3", "train.micro_batch_size=1")
+    deepspeed(2, shards, out, "train.zero_stage=3", "train.micro_batch_size=1", "train.recompute=true")
     return out
 
 
@@ -96,7 +96,7 @@ def noisy(shards, tmp_path_factory):
     return out
 
 
-def test_two_ranks_with_zero_3_and_accumulation_match_plain_pytorch(two_ranks, plain_losses):
+def test_two_ranks_with_zero_3_accumulation_and_recomputing_match_plain_pytorch(two_ranks, plain_losses):
     assert losses(two_ranks) == pytest.approx(plain_losses, abs=1e-4)
 
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 import torch
-from torch.testing import assert_close
 
+from benchmarks.gpu import checks
 from cwsxlnet import UserError
 from cwsxlnet.model import attention
 from cwsxlnet.model.attention import check_kernel, choose_backend, cpu, cpu_blocks, fused, reference
@@ -54,29 +54,8 @@ def test_a_row_that_sees_nothing_outputs_zero(backend):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "triton"])
-@pytest.mark.parametrize("targets", [None, 50])
-def test_dropout_has_its_rate_and_one_mask_for_both_passes(monkeypatch, backend, targets):
-    x, pattern = random_case((2, 50, 2, 64), 14, targets, torch.float32, device_for(backend))
-
-    def seeded(attend, x, rate=0.25):
-        torch.manual_seed(3)
-        return attend(x, pattern, rate)
-
-    # With the identity for values, the output is the matrix of weights itself.
-    probe = x.key_value_BK2HD.clone()
-    probe[:, :, 1] = torch.eye(64, device=probe.device)[None, :, None]
-    plain, dropped = (seeded(ATTEND[backend], x._replace(key_value_BK2HD=probe), rate) for rate in (0.0, 0.25))
-    keep = dropped > 0
-    assert float(keep[plain > 0].float().mean()) == pytest.approx(0.75, abs=0.025)
-    assert_close(dropped, plain * keep / 0.75)
-    both = (plain > 0).all(2)
-    assert float((keep[:, :, 0] == keep[:, :, 1])[both].float().mean()) == pytest.approx(0.625, abs=0.04)
-
-    monkeypatch.setattr(torch.nn.functional, "dropout", lambda weight, _: weight * keep.transpose(1, 2) / 0.75)
-    x = Projections(*(tensor.requires_grad_() for tensor in x))
-    upstream = torch.randn_like(x.content_query_BQHD)
-    ours, expected = (torch.autograd.grad(seeded(f, x), x, upstream) for f in (ATTEND[backend], reference.attend))
-    assert_close(ours, expected, rtol=1e-4, atol=1e-4)
+def test_dropout_has_its_rate_and_one_mask_for_both_passes(backend):
+    assert len(list(checks.dropout(device_for(backend), ATTEND[backend]))) == 2  # it raises on a mismatch
 
 
 def test_hidden_dropout_keeps_the_mean_and_passes_gradients_through_its_mask():
@@ -153,3 +132,9 @@ def test_the_encoder_needs_only_torch_triton_and_numpy():
         "print({name.partition('.')[0] for name in sys.modules} - before - sys.stdlib_module_names)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "{'cwsxlnet'}"
+
+
+def test_the_gpu_command_runs():
+    done = subprocess.run([sys.executable, "-m", "benchmarks.gpu"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "WRONG" not in done.stdout, done.stdout + done.stderr
+    assert "| check DeepSpeed | batch" in done.stdout

@@ -36,8 +36,8 @@ def test_the_word_bias_has_its_own_rate_and_no_decay():
     layer = model.encoder.layers[0]
     assert len(group_of) == len(list(model.parameters()))
     assert group_of[id(layer.attention.word_bias)] == (1e-2, 0)
-    assert group_of[id(layer.output_norm.weight)] == (1e-4, 0)
-    assert group_of[id(layer.expand.weight)] == (1e-4, 0.01)
+    assert group_of[id(layer.feed_forward.output_norm.weight)] == (1e-4, 0)
+    assert group_of[id(layer.feed_forward.expand.weight)] == (1e-4, 0.01)
 
 
 def test_the_rate_rises_to_its_peak_and_falls():

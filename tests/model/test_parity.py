@@ -82,3 +82,25 @@ def test_calculated_parameter_count(word_bias):
 
 def test_calculated_flops_of_the_papers_model():
     assert costs.flops(Settings(), 14_600) == pytest.approx(180e9, rel=0.02)
+
+
+def gradients(model):
+    torch.manual_seed(0)
+    memory = Memory.empty(model.encoder.settings, 2, MEMORY, torch.float32, "cpu")
+    return torch.autograd.grad(model(*random_batch(0)[:2], memory, REUSE).loss, list(model.parameters()))
+
+
+def test_recomputing_draws_the_same_dropout_again():
+    model = random_model("cpu", dropout=0.2, attention_dropout=0.2)
+    expected = gradients(model)
+    model.encoder.recompute = True
+    assert_close(gradients(model), expected, rtol=0, atol=0)
+
+
+def test_the_feed_forward_part_compiles_as_one_graph():
+    feed_forward = random_model("cpu", dropout=0.2).encoder.layers[0].feed_forward
+    x = torch.randn(2, 5, 16, requires_grad=True)
+    compiled = torch.compile(feed_forward, fullgraph=True, backend="aot_eager")
+    compiled(x, x).sum().backward()
+    feed_forward.eval()
+    assert_close(compiled(x, x), feed_forward(x, x))

@@ -36,7 +36,7 @@ def make_split(folder, sizes, markers=True):
         samples.append(Sample(next_id + np.arange(len(tok_id)), np.array(tok_id), np.array(sentences), np.array([0])))
         next_id += len(tok_id)
     index = write_shard(folder / "train-0.tar", samples)
-    return Split(folder, [Shard("train-0.tar", 0, len(sizes), next_id - FIRST_ID, "")], index), word_of
+    return Split(folder, [Shard("train-0.tar", 0, len(sizes), 0, next_id - FIRST_ID, "")], index), word_of
 
 
 @pytest.fixture(scope="module")
