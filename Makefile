@@ -30,5 +30,5 @@ wheels: install
 	$(BIN)/pip wheel --quiet --no-deps --constraint constraints.txt --wheel-dir wheels deepspeed
 	$(BIN)/pip download --quiet --constraint constraints.txt --dest wheels --only-binary :all: --python-version 3.12 \
 		$(addprefix --platform manylinux,_2_28_x86_64 _2_27_x86_64 _2_17_x86_64 2014_x86_64) \
-		einops hjson ltp-extension msgpack ninja psutil py-cpuinfo pydantic sentencepiece tensorboard typer
+		einops hjson ltp-extension more-itertools msgpack ninja psutil py-cpuinfo pydantic sentencepiece tensorboard typer
 	rm wheels/numpy-*

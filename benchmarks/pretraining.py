@@ -26,16 +26,16 @@ def lengths(length: int) -> list[str]:
     return [f"data.{key}={int(length * share)}" for key, share in shares.items()]
 
 
-# The preset, its overrides, and how many steps to time.
+# The preset, its overrides, and how many of the peer's steps to time. Ours are quicker, so we time twice as many.
 CASES = {
-    "paper-size": ("base", [], 3),
+    "paper-size": ("base", [], 2),
     "fp32": ("base", ["train.precision=fp32"], 2),
     "tiny": ("tiny", [], 40),
     "12-layers": ("base", ["model.n_layer=12", "train.batch_size=4"], 2),
-    "length-128": ("base", [*lengths(128), "train.batch_size=32"], 3),
+    "length-128": ("base", [*lengths(128), "train.batch_size=32"], 2),
     "length-1024": ("base", [*lengths(1024), "train.batch_size=2"], 2),
 }
-WARM_UP = 2  # our memory is full from the third step
+WARM_UP = 4  # our memory is full from the third step, and the heap has stopped growing by the fifth
 
 
 def ours(shards: Path, preset: str, overrides: list[str], steps: int) -> tuple[float, float, int]:
@@ -44,7 +44,7 @@ def ours(shards: Path, preset: str, overrides: list[str], steps: int) -> tuple[f
     with tempfile.TemporaryDirectory() as run:
         command = [Path(sys.executable).with_name("deepspeed"), "--num_gpus", "1", script, "--config", preset]
         command += ["--data", shards, "--out", run, *overrides]
-        command += [f"train.steps={WARM_UP + steps}", "train.log_every=1", "train.eval_batches=1"]
+        command += [f"train.steps={WARM_UP + 2 * steps}", "train.log_every=1", "train.eval_batches=1"]
         subprocess.run(command, check=True, capture_output=True)
         lines = read_metrics(Path(run))[WARM_UP:]
         micro_batch_size = read_manifest(Path(run))["plan"]["micro_batch_size"]

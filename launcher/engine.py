@@ -11,6 +11,7 @@ from typing import Any
 import deepspeed
 import torch
 from deepspeed import utils as zero
+from more_itertools import constrained_batches
 from torch import Tensor
 
 from cwsxlnet.launcher.plan import Plan
@@ -19,6 +20,7 @@ from cwsxlnet.model.optimization import parameter_groups, set_rates
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 _SCALER = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+_CPU_GROUP = 2**22  # elements
 _BUCKET = 2**24  # elements; the default reserves gigabytes for a model of any size
 
 
@@ -44,6 +46,13 @@ class Engine:
 
         train = plan.settings.train
         groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
+        if plan.world.device.type == "cpu":
+            # ZeRO copies a group's gradients several times. Small groups reuse memory that is still in cache.
+            groups = [
+                group | {"params": list(part)}
+                for group in groups
+                for part in constrained_batches(group["params"], _CPU_GROUP, get_len=Tensor.numel, strict=False)
+            ]
         # PyTorch's AdamW is fused too, and needs no compiler either.
         self._adam = torch.optim.AdamW(groups, eps=train.adam_epsilon, fused=True)
         self.module, self._zero, _, _ = deepspeed.initialize(

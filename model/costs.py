@@ -27,7 +27,7 @@ def activation_bytes(
     """What one sequence keeps for the backward pass, roughly."""
     model, data = settings.model, settings.data
     queries, keys = data.seq_len + data.num_predict, data.mem_len + data.seq_len
-    copies_of_scores = {"triton": 0, "cpu": 1.5}.get(backend, 6)
+    copies_of_scores = {"triton": 0, "cpu": 1.25}.get(backend, 6)
     layer = queries * (12 * model.d_model + 3 * model.d_inner + copies_of_scores * model.n_head * keys)
     layer += 3 * keys * model.d_model
     kept = layer + model.n_layer * queries * model.d_model if recompute else model.n_layer * layer

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 
 def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """Ones and zeros from a random byte each, and the share of ones: the rate is rounded to 256ths."""
+    """Ones and zeros in a random byte each, and the share of ones: the rate is rounded to 256ths."""
     threshold = max(1, round(rate * 256))
     # Seeding from PyTorch keeps `torch.manual_seed` in charge.
     words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(like.numel() // 8 + 1)
-    noise = torch.from_numpy(words.view(np.uint8)[: like.numel()]).view(like.shape)
-    return torch.ge(noise, threshold, out=like.new_empty(like.shape)), 1 - threshold / 256
+    noise = words.view(np.uint8)[: like.numel()]
+    np.greater_equal(noise, threshold, out=noise.view(np.bool_))
+    return torch.from_numpy(noise).view(like.shape), 1 - threshold / 256
 
 
 class Dropout(nn.Module):
@@ -31,14 +32,18 @@ class Dropout(nn.Module):
 
 
 class _ByteDropout(torch.autograd.Function):
-    # The scale stays out of the mask because bf16 would round it, and bias every activation.
-
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
         keep, ctx.share = keep_mask(x, rate)
         ctx.save_for_backward(keep)
-        return torch.addcmul(x.new_zeros(()), x, keep, value=1 / ctx.share)
+        return _scale_kept(x, keep, ctx.share)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return torch.addcmul(grad.new_zeros(()), grad, ctx.saved_tensors[0], value=1 / ctx.share), None
+        return _scale_kept(grad, ctx.saved_tensors[0], ctx.share), None
+
+
+def _scale_kept(x: Tensor, keep: Tensor, share: float) -> Tensor:
+    # Scaling the mask instead would round the factor in bf16, and bias every activation.
+    mask = keep.to(x.dtype)
+    return torch.addcmul(x.new_zeros(()), x, mask, value=1 / share, out=mask)

@@ -24,6 +24,7 @@ from cwsxlnet.model.attention import load_backend
 from cwsxlnet.model.attention.pattern import UNSEEN, Keys, Pattern, Projections
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.initialisation import look_nearby, randomise
+from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.memory import Memory
 
 NORM_EPSILON = 1e-12
@@ -129,9 +130,9 @@ class FeedForward(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.input_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
-        self.expand = nn.Linear(settings.d_model, settings.d_inner)
+        self.expand = Linear(settings.d_model, settings.d_inner)
         self.activation = nn.GELU() if settings.activation == "gelu" else nn.ReLU()
-        self.contract = nn.Linear(settings.d_inner, settings.d_model)
+        self.contract = Linear(settings.d_inner, settings.d_model)
         self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
         self.dropout = Dropout(settings.dropout)
 
@@ -149,10 +150,10 @@ class RelativeAttention(nn.Module):
         super().__init__()
         self.settings = settings
         width, heads, size = settings.d_model, settings.n_head, settings.d_head
-        self.query = nn.Linear(width, width, bias=False)
-        self.key_value = nn.Linear(width, 2 * width, bias=False)
-        self.position_key = nn.Linear(width, width, bias=False)  # r
-        self.output = nn.Linear(width, width, bias=False)
+        self.query = Linear(width, width, bias=False)
+        self.key_value = Linear(width, 2 * width, bias=False)
+        self.position_key = Linear(width, width, bias=False)  # r
+        self.output = Linear(width, width, bias=False)
         self.content_bias = nn.Parameter(torch.zeros(heads, size))  # u
         self.position_bias = nn.Parameter(torch.zeros(heads, size))  # v
         self.segment_bias = nn.Parameter(torch.zeros(heads, size))  # w

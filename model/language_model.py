@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from cwsxlnet.configs.settings import ModelSettings
 from cwsxlnet.model.encoder import Encoder, Sequences, Targets
+from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.memory import Memory
 
 _UNUSED = -100
@@ -22,7 +23,7 @@ class LanguageModel(nn.Module):
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
         self.encoder = Encoder(settings, vocab_size)
-        self.decoder = nn.Linear(settings.d_model, vocab_size)
+        self.decoder = Linear(settings.d_model, vocab_size)
         self.decoder.weight = self.encoder.embedding.weight
         nn.init.zeros_(self.decoder.bias)
 

@@ -26,7 +26,7 @@ class _BlockedAttention(torch.autograd.Function):
     def forward(ctx: Any, groups: list[Group], dropout: float, training: bool, *inputs: Tensor) -> Tensor:
         x = Projections(*inputs)
         output_BQHD = x.content_query_BQHD.new_empty(x.content_query_BQHD.shape)
-        saved: list[Tensor] = []
+        saved: list[Tensor | None] = []
         ctx.groups, ctx.kept_share = groups, 1.0
         for group in groups:
             for block in group.blocks:
@@ -42,15 +42,16 @@ class _BlockedAttention(torch.autograd.Function):
                 score_Hbmn.flatten(1)[:, block.same_word] += x.word_bias_H[:, None]
                 score_Hbmn.flatten(0, 1).baddbmm_(content_HbmD.flatten(0, 1), key_HbnD.flatten(0, 1).mT)
 
-                kept_Hbmn = weight_Hbmn = torch.softmax(score_Hbmn, 3, out=score_Hbmn)
+                weight_Hbmn = torch.softmax(score_Hbmn, 3, out=score_Hbmn)
                 if block.sees_bm1 is not None:
                     weight_Hbmn *= block.sees_bm1
+                keep_Hbmn = None
                 if dropout:
-                    kept_Hbmn, ctx.kept_share = keep_mask(weight_Hbmn, dropout)
-                    kept_Hbmn *= weight_Hbmn
-                output_BQHD[group.rows, block.queries] = (kept_Hbmn @ value_HbnD).permute(1, 2, 0, 3)
+                    keep_Hbmn, ctx.kept_share = keep_mask(weight_Hbmn, dropout)
+                output_HbmD = _kept(weight_Hbmn, keep_Hbmn) @ value_HbnD
+                output_BQHD[group.rows, block.queries] = output_HbmD.permute(1, 2, 0, 3)
                 if training:
-                    saved += weight_Hbmn, kept_Hbmn
+                    saved += weight_Hbmn, keep_Hbmn
         if dropout:
             output_BQHD /= ctx.kept_share
         ctx.save_for_backward(output_BQHD, *inputs, *saved)
@@ -78,7 +79,8 @@ class _BlockedAttention(torch.autograd.Function):
         for group in ctx.groups:
             d_key_value_2HbKD = output_BQHD.new_zeros(2, heads, len(output_BQHD[group.rows]), count, size)
             for block in group.blocks:
-                weight_Hbmn, kept_Hbmn = next(saved), next(saved)
+                weight_Hbmn = next(saved)
+                kept_Hbmn = _kept(weight_Hbmn, next(saved))
                 here = (group.rows, block.queries)
                 content_HbmD = _take(x.content_query_BQHD, group, block.queries)
                 position_HbmD = _take(x.position_query_BQHD, group, block.queries)
@@ -103,6 +105,10 @@ class _BlockedAttention(torch.autograd.Function):
                     d.segment_gain_BQH[here] = d_score_Hbmn.mul_(block.other_segment_bmn).sum(3).permute(1, 2, 0)
             d.key_value_BK2HD[group.rows] = d_key_value_2HbKD.permute(2, 3, 0, 1, 4)
         return None, None, None, *d
+
+
+def _kept(weight_Hbmn: Tensor, keep_Hbmn: Tensor | None) -> Tensor:
+    return weight_Hbmn if keep_Hbmn is None else keep_Hbmn.to(weight_Hbmn.dtype).mul_(weight_Hbmn)
 
 
 def _take(tensor_BLHD: Tensor, group: Group, span: slice) -> Tensor:

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from cwsxlnet.model.attention.pattern import Pattern
 
-BLOCK_QUERIES = 128
-BLOCK_SCORES = 2**17  # per head; short rows are grouped up to this size, which saves Python calls
+BLOCK_QUERIES = 256
+BLOCK_SCORES = 2**18  # per head; short rows are grouped up to this size, which saves Python calls
 # oneDNN generates code for each new matrix shape, so extents that depend on the data are rounded.
 ALIGN = 32
 _NO_WORD = -2  # equal to no key's tok_id

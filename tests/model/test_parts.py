@@ -1,10 +1,12 @@
 import pytest
 import torch
+from torch import nn
 from torch.testing import assert_close
 
 from cwsxlnet.configs.settings import FinetuneSettings
 from cwsxlnet.model.gru import BiGRU
 from cwsxlnet.model.heads import BiGRUAttentionHead
+from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.optimization import parameter_groups, warm_up_and_decay
 from tests.model.cases import random_model
 
@@ -43,3 +45,13 @@ def test_the_word_bias_has_its_own_rate_and_no_decay():
 def test_the_rate_rises_to_its_peak_and_falls():
     assert [warm_up_and_decay(step, 6, 0.34) for step in range(6)] == pytest.approx([1 / 3, 2 / 3, 1, 0.75, 0.5, 0.25])
     assert warm_up_and_decay(0, 1, 0.9) > 0
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_large_linear_layer_is_still_linear(bias):
+    torch.manual_seed(0)
+    layer, x = Linear(96, 33, bias), torch.randn(3, 96, 101, requires_grad=True)
+    ours, expected = layer(x.mT), nn.functional.linear(x.mT, layer.weight, layer.bias)
+    assert_close(ours, expected)
+    inputs, upstream = [x, *layer.parameters()], torch.randn_like(ours) / 10
+    assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
