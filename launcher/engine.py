@@ -59,16 +59,16 @@ class Engine:
             model=model, optimizer=self._adam, config=deepspeed_config(plan)
         )
         self._parameters = dict(model.named_parameters())
-        self._leads = plan.world.leads
-        self._start_adam(train.zero_stage)
+        self._world, self._stage = plan.world, train.zero_stage
+        self._start_adam()
 
-    def _start_adam(self, stage: int) -> None:
+    def _start_adam(self) -> None:
         """Adam would make its state on its first step: too late for a checkpoint to fill it, and too late for
         ZeRO 1 and 2, which look for every group's state as soon as the first group has stepped."""
-        flats = self._zero.fp32_partitioned_groups_flat if stage == 3 else self._zero.single_partition_of_fp32_groups
-        for flat in flats:
+        flats = "fp32_partitioned_groups_flat" if self._stage == 3 else "single_partition_of_fp32_groups"
+        for flat in getattr(self._zero, flats):
             self._adam.state[flat] = {"step": flat.new_zeros(())} | {name: torch.zeros_like(flat) for name in _MOMENTS}
-        if stage < 3:
+        if self._stage < 3:
             self._zero._lazy_init_hp_params_optimizer_state()
 
     def set_rates(self, share: float) -> None:
@@ -93,7 +93,7 @@ class Engine:
     def weights(self, ending: str = "") -> dict[str, Tensor]:
         """The fp32 originals of the parameters whose names end like this."""
         gathered = ((n, zero.safe_get_full_fp32_param(p)) for n, p in self._parameters.items() if n.endswith(ending))
-        return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._leads}
+        return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
 
     def moments(self) -> dict[str, Tensor]:
         gathered = (
@@ -101,24 +101,30 @@ class Engine:
             for name, parameter in self._parameters.items()
             for moment in _MOMENTS
         )
-        return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._leads}
+        return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
 
     def scaler(self) -> dict[str, float]:
         return {name: getattr(self._zero.loss_scaler, name) for name in _SCALER if self._zero.dynamic_loss_scale}
 
     def set_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Restores the digits that bf16 lost when the engine was made from these weights."""
+        assign = zero.safe_set_local_fp32_param if self._stage == 3 else zero.safe_set_full_fp32_param
         for name, parameter in self._parameters.items():
-            zero.safe_set_full_fp32_param(parameter, self._padded(weights[name]))
+            assign(parameter, self._ours(weights[name]))
 
     def set_optimizer(self, moments: Mapping[str, Tensor], updates: int, scaler: Mapping[str, float]) -> None:
+        assign = zero.safe_set_local_optimizer_state if self._stage == 3 else zero.safe_set_full_optimizer_state
         for name, parameter in self._parameters.items():
             for moment in _MOMENTS:
-                zero.safe_set_full_optimizer_state(parameter, self._padded(moments[f"{name}.{moment}"]), moment)
+                assign(parameter, self._ours(moments[f"{name}.{moment}"]), moment)
         for state in self._adam.state.values():
             state["step"].fill_(updates)
         vars(self._zero.loss_scaler).update(scaler)
 
-    def _padded(self, tensor: Tensor) -> Tensor:
-        """ZeRO 3 takes an equal slice for each rank, and doesn't pad a size that the ranks don't divide."""
-        return torch.nn.functional.pad(tensor.flatten(), (0, self.module.world_size)).to(self.module.device)
+    def _ours(self, whole: Tensor) -> Tensor:
+        """ZeRO 3 gets this rank's slice, because its own slicing fails on a size that the ranks don't divide."""
+        world = self._world
+        if self._stage == 3:
+            padded = torch.nn.functional.pad(whole.flatten(), (0, -whole.numel() % world.size))
+            return padded.chunk(world.size)[world.rank].to(world.device)
+        return whole.to(world.device)

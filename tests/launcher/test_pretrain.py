@@ -100,7 +100,7 @@ def test_two_ranks_with_zero_3_accumulation_and_recomputing_match_plain_pytorch(
     assert losses(two_ranks) == pytest.approx(plain_losses, abs=1e-4)
 
 
-@pytest.mark.parametrize(("ranks", "stage"), [(1, 1), (2, 2)])
+@pytest.mark.parametrize(("ranks", "stage"), [(1, 1), (2, 2), (2, 3)])
 def test_a_checkpoint_resumes_on_another_rank_count_and_stage(two_ranks, plain_losses, shards, tmp_path, ranks, stage):
     out = as_if_killed(two_ranks, tmp_path / "run", last_checkpoint=3)
     assert "Resuming from" in deepspeed(ranks, shards, out, f"train.zero_stage={stage}").stderr
