@@ -110,6 +110,7 @@ def inspect(
 
 @app.command()
 def pretrain(
+    context: typer.Context,
     data: Annotated[Path, Option(help="The shard set to train on.")],
     out: Annotated[Path, Option(help="The run folder.")],
     overrides: Overrides = None,
@@ -133,7 +134,7 @@ def pretrain(
             _show(plan.summary() | {"start": start})
         return
     if plan.world.size > 1 and not job.is_launched():
-        become_launcher(plan.world.size, sys.argv[2:])
+        become_launcher(plan.world.size, context.obj[1:])
     if not job.run_job(plan, overwrite):
         raise typer.Exit(STOPPED)
     if plan.world.leads:
@@ -219,7 +220,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a scheduler's locale often can't spell Chinese
     try:
-        app(arguments, prog_name="cwsxlnet")
+        app(arguments, prog_name="cwsxlnet", obj=arguments or sys.argv[1:])
     except (UserError, OSError) as error:
         if not _leads():
             time.sleep(5)  # if the leader has the same to say, the launcher ends us first

@@ -32,6 +32,10 @@ def how_to_start(plan: Plan, overwrite: bool) -> Start:
     """Changes nothing. Even with `overwrite`, the same job unfinished carries on: it may be a requeued one."""
     out = plan.out
     require(out.is_dir() or not out.exists(), f"{out} is a file. Choose another --out.")
+    require(
+        not (plan.init and plan.init.folder.resolve().is_relative_to(out.resolve())),
+        f"--init is inside {out}, where this run would replace it. Choose another --out.",
+    )
     if not (out / MANIFEST).exists():
         others = [path for path in out.glob("*") if path.name not in (LOCK, "lost+found", f".{MANIFEST}.partial")]
         require(not others, f"{out} already exists and is not a run. Choose another --out.")

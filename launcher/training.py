@@ -65,22 +65,7 @@ def _loop(trainer: Trainer, monitor: Monitor | None, stop_requested: Callable[[]
             last = state.step == settings.steps
             evaluating = last or state.step % settings.eval_every == 0
             if evaluating or state.step % settings.log_every == 0:
-                values = {
-                    **state.since_log.means(),
-                    "learning_rate": rate * settings.learning_rate,
-                    "gradient_norm": trainer.engine.gradient_norm,
-                    "skipped_steps": state.skipped,
-                    "epoch": state.step / plan.lanes.steps_per_epoch,
-                    **speed.read(),
-                    "attention": plan.backend,
-                    "precision": plan.precision,
-                }
-                state.since_log = Tally()
-                if evaluating:
-                    values |= _evaluate(trainer, monitor)
-                if monitor:
-                    monitor.log(state.step, values)
-
+                _report(trainer, monitor, speed, rate, evaluating)
             if last or stop or save or state.step % settings.checkpoint_every == 0:
                 if monitor:
                     monitor.flush()
@@ -110,13 +95,30 @@ def _count_step(trainer: Trainer, tally: Tally) -> None:
     state.skipped += 1
     state.skipped_in_a_row += 1
     trainer.clear_memory()
-    log.warning(
-        "Step %d was skipped: its %s not finite.", state.step, "gradient is" if math.isfinite(tally.loss) else "loss is"
-    )
+    culprit = "gradient" if math.isfinite(tally.loss) else "loss"
+    log.warning("Step %d was skipped: its %s is not finite.", state.step, culprit)
     require(
         state.skipped_in_a_row < MAX_SKIPPED_IN_A_ROW,
         f"{MAX_SKIPPED_IN_A_ROW} steps in a row were not finite. Try a lower train.learning_rate, or fp32.",
     )
+
+
+def _report(trainer: Trainer, monitor: Monitor | None, speed: Speedometer, rate: float, evaluating: bool) -> None:
+    plan, state = trainer.plan, trainer.state
+    values = {
+        **state.since_log.means(),
+        **(_evaluate(trainer, monitor) if evaluating else {}),
+        "learning_rate": rate * plan.settings.train.learning_rate,
+        "gradient_norm": trainer.engine.gradient_norm,
+        "skipped_steps": state.skipped,
+        "epoch": state.step / plan.lanes.steps_per_epoch,
+        **speed.read(),
+        "attention": plan.backend,
+        "precision": plan.precision,
+    }
+    state.since_log = Tally()
+    if monitor:
+        monitor.log(state.step, values)
 
 
 def _evaluate(trainer: Trainer, monitor: Monitor | None) -> dict[str, float | None]:

@@ -48,7 +48,7 @@ def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | 
     """The header's place, if there is one, and the first data row's. What comes before is a title."""
     top = 0
     if Counter(map(filled, rows)).most_common(1)[0][0] > 1:
-        top = next(index for index, row in enumerate(rows) if filled(row) > 1)
+        top = next(index for index, row in enumerate(rows) if filled(row) > 1 or any(map(is_number, row)))
     # Further down, one known name is not enough: a review can be the single word 内容.
     scores = [count_known_names(row, options) - (index > top) for index, row in enumerate(rows[:HEADER_ROWS])]
     header = max(range(len(scores)), key=lambda index: (scores[index], index == top))

@@ -1,8 +1,11 @@
 """Texts with labels or without: from tables, lists of lines, and folders with a file or folder for each class."""
 
 import sys
+import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,9 +56,7 @@ def read_examples(path: Path, options: ReadOptions) -> list[Example]:
 def read_entries(name: str, options: ReadOptions, own_label: bool = False) -> Iterator[Entry]:
     """One for each row or line, empty ones too. With `own_label`, the file's name gives its class."""
     if name == STANDARD_INPUT:
-        return _line_entries(
-            "Standard input", decode_lines(sys.stdin.buffer, options.encoding or "utf-8", "Standard input")
-        )
+        return _standard_input(options)
     return (entry for path in find_files([name]) for entry in _file_entries(path, options, own_label))
 
 
@@ -92,6 +93,19 @@ def _file_entries(path: Path, options: ReadOptions, own_label: bool) -> Iterator
     for row in _readable(table):
         others = list(zip(table.names, row.cells, strict=False))
         yield Entry(as_text(others.pop(table.text)[1]), others, row.line)
+
+
+def _standard_input(options: ReadOptions) -> Iterator[Entry]:
+    lines = decode_lines(sys.stdin.buffer, options.encoding or "utf-8", "Standard input")
+    first = list(islice(lines, 1))
+    if not has_header(first, options):
+        yield from _line_entries("Standard input", chain(first, lines))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "standard input")
+        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            file.writelines(chain(first, lines))
+        yield from _file_entries(path, replace(options, encoding="utf-8"), own_label=False)
 
 
 def _line_entries(name: str, lines: Iterable[str]) -> Iterator[Entry]:

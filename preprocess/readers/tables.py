@@ -1,5 +1,6 @@
 """Any table as a stream of rows, with its text column found."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -24,6 +25,8 @@ from cwsxlnet.preprocess.readers.columns import (
 from cwsxlnet.preprocess.readers.delimited import DELIMITERS, choose_delimiter, split_records
 from cwsxlnet.preprocess.readers.files import NAME_THE_ENCODING, format_suffix, peek, read_lines, too_long
 from cwsxlnet.preprocess.readers.records import json_records, parquet_records, xlsx_rows
+
+log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _SHEET_SUFFIXES = {".xlsx", ".xlsm"}
@@ -69,13 +72,7 @@ def open_table(path: Path, options: ReadOptions, labelled: bool = False) -> Tabl
         raise unreadable[0].error()
     require(sample, f"{path} is empty.")
     if names is None:
-        header, start = find_header([row.cells for row in sample], options)
-        first_line = sample[start].line if header is None else sample[header].line + 1
-        rows = (row for row in rows if row.line >= first_line)
-        titles, sample = [] if header is None else sample[header].cells, sample[start:]
-        require(sample, f"{path} has a header, but no rows.")
-        names = _names(titles, [row.cells for row in sample], ragged=suffix in _SHEET_SUFFIXES)
-        rows = _without_blank_rows(rows, len(names))
+        names, sample, rows = _take_header(path, sample, rows, options)
 
     cells = [row.cells for row in sample]
     text = choose_text(path, names, cells, options)
@@ -133,6 +130,23 @@ def _delimiter_by_header(head: list[str], options: ReadOptions) -> tuple[str, in
             return delimiter, len(cells)
     is_one_column = name_key(lines[0].strip().strip('"')) in TEXT_NAMES and not has_header(lines[1:], options)
     return (",", 1) if is_one_column else None
+
+
+def _take_header(path: Path, sample: list[Row], rows: Rows, options: ReadOptions) -> tuple[list[str], list[Row], Rows]:
+    """The columns' names, and the sample and the rows without the title and the header."""
+    place, start = find_header([row.cells for row in sample], options)
+    require(sample[start:], f"{path} has a header, but no rows.")
+    header = [] if place is None else sample[place].cells
+    first_line = sample[start].line if place is None else sample[place].line + 1
+    if start > 1 or (start and not count_known_names(header, options)):
+        log.info("In %s, the rows start at line %d. What is above is taken for a title or header.", path, first_line)
+    names = _names(header, [row.cells for row in sample[start:]], ragged=format_suffix(path) in _SHEET_SUFFIXES)
+
+    def is_data(row: Row | Unreadable) -> bool:
+        # Files that were joined end to end repeat their header.
+        return row.line >= first_line and not (isinstance(row, Row) and len(header) > 1 and row.cells == header)
+
+    return names, list(filter(is_data, sample)), _without_blank_rows(filter(is_data, rows), len(names))
 
 
 def _names(header: list[Any], rows: list[list[Any]], ragged: bool) -> list[str]:

@@ -187,6 +187,7 @@ def test_mistakes_are_refused_before_deepspeed_starts(refusal, noisy, shards, co
     assert "These counts can: 1, 2, 4" in refusal(*arguments(shards, out, "--ranks", 3))
     assert "not a run" in refusal(*arguments(shards, corpus.parent, "--overwrite"))
     assert "train.seed=0, not 1" in refusal(*arguments(shards, noisy, *NOISY, "train.seed=1"))
+    assert "would replace it" in refusal(*arguments(shards, noisy, "--init", noisy / "model", "--overwrite"))
     with locked(noisy / ".lock", noisy):
         assert "Another job" in refusal(*arguments(shards, noisy, *NOISY))
     other = shutil.copytree(shards, tmp_path / "other") / "manifest.json"

@@ -28,7 +28,9 @@ def test_standard_input_gives_a_line_for_each_line(classifier):
 
 
 def test_other_columns_are_kept(cli, classifier, table):
-    rows = list(map(json.loads, cli("predict", classifier, table).splitlines()))
+    output = cli("predict", classifier, table)
+    assert run("predict", classifier, stdin=table.read_text("utf-8")).stdout == output
+    rows = list(map(json.loads, output.splitlines()))
     assert [(row["id"], row["text"], row["input_label"]) for row in rows] == ROWS
 
 
