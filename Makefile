@@ -17,7 +17,7 @@ test: install
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[demo,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[demo,s3,dev]"
 	touch $@
 
 # Pins what is in .venv now. A CUDA build of PyTorch picks its own libraries.

@@ -24,7 +24,7 @@ from cwsxlnet.model.saved import Saved
 from cwsxlnet.preprocess.readers import ReadOptions
 from cwsxlnet.preprocess.readers.labelled import read_examples
 from cwsxlnet.preprocess.tokenizer import Tokenizer
-from cwsxlnet.sentiment.windows import collate, cut_into_windows
+from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
 
 
 def peer(folder: Path, texts: list[str], training: bool) -> float:
@@ -35,9 +35,9 @@ def peer(folder: Path, texts: list[str], training: bool) -> float:
     tokenizer.encode(["好"])
     start = time.perf_counter()
     for batch in chunked(cut_into_windows(tokenizer, texts, settings.finetune.window), settings.finetune.batch_size):
-        longest = max(len(window.ids) for window in batch) + 2
-        rows = collate(batch, tokenizer.vocabulary.special, device)
-        ids, segment, rank = (tensor[:, :longest].flip(1) for tensor in (rows.ids_BL, rows.segment_BL, rows.rank_BL))
+        ids, _, segment, rank = (
+            torch.from_numpy(array).flip(1).to(device) for array in collate(batch, longest(batch))[:4]
+        )
         labels = torch.arange(len(batch), device=device) % 2
         with torch.inference_mode(not training), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             loss = model(ids, (rank == 0).float(), token_type_ids=segment, labels=labels, use_mems=False).loss

@@ -14,6 +14,7 @@ from transformers import BertTokenizer, DataCollatorForPermutationLanguageModeli
 from benchmarks.harness import print_table
 from cwsxlnet.configs.settings import DataSettings
 from cwsxlnet.shards.lanes import Lanes
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
 
 SECONDS = 3
@@ -30,7 +31,7 @@ def rate(build: Callable[[int], object], size: int) -> float:
 
 def compare(shards: ShardSet, size: int) -> list[object]:
     """We read and check the shards as we go. The peer is handed its tokens."""
-    lanes = Lanes(shards.splits["train"], shards.special, DataSettings(), size, seed=0)
+    lanes = Lanes(Mixture([shards.splits["train"]]), shards.special, DataSettings(), size, seed=0)
     special = {name: number for number, name in enumerate(["[UNK]", "[PAD]", "[MASK]", "[SEP]", "[CLS]"])}
     collator = DataCollatorForPermutationLanguageModeling(BertTokenizer(vocab=special))
     rows = list(torch.from_numpy(lanes.batch(0, range(size)).ids_BL).long())

@@ -18,6 +18,7 @@ from cwsxlnet.configs.settings import Settings
 from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
 from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision, peak_memory
 from cwsxlnet.shards.lanes import Lanes
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
 
 
@@ -57,7 +58,7 @@ def ours(shards: Path, preset: str, overrides: list[str], steps: int) -> tuple[f
 
 def peer(folder: Path, settings: Settings, steps: int, size: int, compiled: bool) -> tuple[float, float]:
     shards, device, count = ShardSet(folder), best_device(), settings.train.batch_size
-    lanes = Lanes(shards.splits["train"], shards.special, settings.data, count, seed=0)
+    lanes = Lanes(Mixture([shards.splits["train"]]), shards.special, settings.data, count, seed=0)
 
     def micro_batch(step: int, first: int) -> tuple[Sequences, Targets]:
         return as_inputs(lanes.batch(step, range(first, first + size)), device)

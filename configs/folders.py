@@ -12,12 +12,16 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.storage import copy_file, is_remote, on_disk
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"  # its folder within a shard set, a model or a classifier
+STARTED = "work/job"  # in an unfinished shard set: the fingerprint of the job that is making it
 
-Kind = Literal["segmenter", "tokenizer", "shard set", "run", "checkpoint", "model", "classifier"]
+Kind = Literal[
+    "segmenter", "tokenizer", "word tokenizer", "shard set", "run", "checkpoint", "model", "vector set", "classifier"
+]
 
 
 def write_manifest(folder: Path, kind: Kind, **fields: Any) -> None:
@@ -27,7 +31,7 @@ def write_manifest(folder: Path, kind: Kind, **fields: Any) -> None:
 def read_manifest(folder: Path, *kinds: Kind) -> dict[str, Any]:
     """The manifest of a folder of one of these kinds, or of any kind if none is named."""
     wanted = " or ".join(kinds) or "CWSXLNet folder"
-    if not folder.exists() and partial_path(folder).exists():
+    if _is_unfinished(folder):
         raise UserError(f"{folder} is unfinished. Run the command that makes it again.")
     require(folder.exists(), f"{folder} does not exist.")
     require((folder / MANIFEST).is_file(), f"{folder} is not a {wanted}: it has no {MANIFEST}.")
@@ -42,15 +46,22 @@ def read_manifest(folder: Path, *kinds: Kind) -> dict[str, Any]:
 
 
 def copy_tokenizer(owner: Path, new_owner: Path) -> None:
-    """Contents only: a copy of a read-only folder must not be read-only too."""
-    for name in checksums(owner / TOKENIZER):
-        (new_owner / TOKENIZER / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(owner / TOKENIZER / name, new_owner / TOKENIZER / name)
+    source = on_disk(owner / TOKENIZER)
+    for file in source.rglob("*"):
+        if file.is_file():
+            copy_file(file, new_owner / TOKENIZER / file.relative_to(source).as_posix())
 
 
 def write_json(path: Path, value: object) -> None:
+    write_bytes(path, (json.dumps(value, ensure_ascii=False, indent=1) + "\n").encode())
+
+
+def write_bytes(path: Path, contents: bytes) -> None:
+    if is_remote(path):
+        path.write_bytes(contents)  # an upload is atomic
+        return
     with replacing(path) as partial:
-        partial.write_text(json.dumps(value, ensure_ascii=False, indent=1) + "\n", encoding="utf-8")
+        partial.write_bytes(contents)
 
 
 def checksum(path: Path) -> str:
@@ -75,6 +86,8 @@ def fingerprint(value: object) -> str:
 
 
 def partial_path(path: Path) -> Path:
+    if is_remote(path):
+        return path  # object storage has no rename; there, writing the manifest finishes a folder
     path = path.resolve()
     return path.with_name(f".{path.name}.partial")
 
@@ -86,16 +99,22 @@ def is_vacant(path: Path) -> bool:
 def check_output(out: Path, kind: Kind, overwrite: bool) -> None:
     """Refuses to replace anything unasked, and anything but a folder of the same kind even when asked."""
     require(
-        out.resolve() != Path.cwd() and not out.is_mount(),
+        is_remote(out) or (out.resolve() != Path.cwd() and not out.is_mount()),
         f"{out} is the current folder or a mount point, which can't be swapped in whole. Name a folder inside it.",
     )
-    if is_vacant(out):
+    if is_vacant(out) or _is_unfinished(out):
         return
     try:
         read_manifest(out, kind)
     except UserError:
         raise UserError(f"{out} already exists and is not a {kind}. Choose another --out.") from None
+    require(not is_remote(out), f"{out} already holds a {kind}, and can't be swapped whole there. Delete it first.")
     require(overwrite, f"{out} already holds a {kind}. Choose another --out, or pass --overwrite to replace it.")
+
+
+def check_output_file(out: Path, overwrite: bool) -> None:
+    require(not out.is_dir(), f"{out} is a folder. Name a file.")
+    require(overwrite or not out.exists(), f"{out} already exists. Choose another name, or pass --overwrite.")
 
 
 @contextmanager
@@ -115,6 +134,9 @@ def locked(lock: Path, what: Path) -> Iterator[None]:
 @contextmanager
 def building(out: Path, *, resumable: bool = False) -> Iterator[Path]:
     """A hidden folder to fill, which then takes the place of `out`. A resumable one outlives a failure."""
+    if is_remote(out):
+        yield out
+        return
     partial = partial_path(out)
     partial.parent.mkdir(parents=True, exist_ok=True)
     with locked(partial.with_suffix(".lock"), out):
@@ -146,12 +168,19 @@ def publish(partial: Path, out: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """As `building`, for one file."""
     partial = partial_path(path)
+    partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         _flush(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _is_unfinished(folder: Path) -> bool:
+    if is_remote(folder):
+        return (folder / STARTED).exists() and not (folder / MANIFEST).exists()
+    return not folder.exists() and partial_path(folder).exists()
 
 
 def _flush(path: Path) -> None:

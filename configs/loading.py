@@ -5,29 +5,49 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.settings import ARCHITECTURE, Settings
+from cwsxlnet.configs.settings import Settings
 
-PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
+# Each preset has a twin for the light system, which trains in its own way.
+System = Literal["xlnet", "light"]
+PRESETS = ("base", "paper", "tiny")
+
+# What saved weights fix. The other settings may differ from one use of the weights to the next.
+_FIXED = {
+    "xlnet": r"model\.(n_layer|d_model|n_head|d_inner|activation|style|max_positions|word_bias)",
+    "bert": r"data\.(mem_len|bi_data)",
+    "light": r"words\.\w+|word2vec\.dimensions",
+}
 
 
-def load_settings(config: str | None = None, overrides: Sequence[str] = (), saved: Settings | None = None) -> Settings:
-    """`saved` comes with a trained model: it fixes the architecture, and stands in when no config is named."""
-    values = flatten(saved) if saved and not config else _read(config or "base")
-    fixed = {f"model.{key}": getattr(saved.model, key) for key in ARCHITECTURE} if saved else {}
+def load_settings(
+    config: str | None = None, overrides: Sequence[str] = (), saved: Settings | None = None, system: System = "xlnet"
+) -> Settings:
+    """`saved` comes with trained weights: it fixes their shape, and stands in when no config is named."""
+    values = flatten(saved) if saved and not config else _read(config or "base", system)
+    fixed = {}
+    if saved:
+        pattern = f"{_FIXED[system]}|{_FIXED['bert']}" if saved.model.style == "bert" else _FIXED[system]
+        fixed = {key: value for key, value in flatten(saved).items() if re.fullmatch(pattern, key)}
     settings = parse_settings(values | fixed | dict(map(_split, overrides)))
     for key, value in fixed.items():
         require(flatten(settings)[key] == value, f"{key} can't change: the model was trained with {value}.")
     return settings
 
 
+def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The paths and the settings, where a command takes both."""
+    paths = [word for word in words if not is_override(word)]
+    require(paths, "Name at least one file or folder of text.")
+    return paths, [word for word in words if is_override(word)]
+
+
 def is_override(word: str) -> bool:
-    """As opposed to a path, where a command takes both."""
     return bool(re.match(r"[\w.]+=", word)) and not Path(word.partition("/")[0]).exists()
 
 
@@ -66,8 +86,8 @@ def _split(override: str) -> tuple[str, str]:
     return key, value
 
 
-def _read(config: str) -> dict[str, Any]:
-    path = PRESETS.get(config, Path(config))
+def _read(config: str, system: System) -> dict[str, Any]:
+    path = Path(__file__).parent / "presets" / system / f"{config}.yaml" if config in PRESETS else Path(config)
     require(path.is_file(), f"{config} is neither a preset ({', '.join(PRESETS)}) nor a file.")
     try:
         # BaseLoader leaves scalars as strings for pydantic; YAML's own rules would read `off` as false.
@@ -76,10 +96,9 @@ def _read(config: str) -> dict[str, Any]:
         raise UserError(f"{config} is not valid YAML: {error}") from None
     require(isinstance(document, dict), f"{config} must hold sections of settings, such as `train: {{steps: 1000}}`.")
 
-    values: dict[str, Any] = {}
-    if preset := document.pop("preset", None):
-        require(str(preset) in PRESETS, f"{config} names the preset {preset}; the presets are {', '.join(PRESETS)}.")
-        values = _read(preset)
+    preset = str(document.pop("preset", "base"))
+    require(preset in PRESETS, f"{config} names the preset {preset}; the presets are {', '.join(PRESETS)}.")
+    values = {} if config == "base" else _read(preset, system)
     for section, keys in document.items():
         if isinstance(keys, dict):
             values |= {f"{section}.{key}": value for key, value in keys.items()}

@@ -10,7 +10,8 @@ from cwsxlnet.configs.errors import require
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Backend = Literal["auto", "reference", "cpu", "triton"]
-Head = Literal["bigru-attention", "cls"]
+EncoderHead = Literal["bigru-attention", "cls"]
+WordHead = Literal["cnn-bilstm-attention", "cnn-bilstm", "cnn", "bilstm", "lstm", "svm"]
 
 
 def bounded(default: float, **bounds: float) -> Any:
@@ -66,6 +67,8 @@ class ModelSettings:
     n_head: int = bounded(12, gt=0)
     d_inner: int = bounded(3072, gt=0)
     activation: Literal["gelu", "relu"] = "gelu"
+    style: Literal["xlnet", "bert"] = "xlnet"  # bert adds the parts that an imported BERT needs
+    max_positions: int = bounded(512, gt=0)  # a BERT's absolute positions
     word_bias: Literal["learned", "off"] | float = "learned"  # a number is a fixed bias, in logit units
     dropout: float = bounded(0.1, ge=0, le=0.9)
     attention_dropout: float = bounded(0.1, ge=0, le=0.9)
@@ -80,10 +83,6 @@ class ModelSettings:
     @property
     def d_head(self) -> int:
         return self.d_model // self.n_head
-
-
-# What saved weights fix. The other model settings may differ from one use of the weights to the next.
-ARCHITECTURE = ("n_layer", "d_model", "n_head", "d_inner", "activation", "word_bias")
 
 
 @dataclass(frozen=True)
@@ -108,6 +107,7 @@ class TrainSettings:
     checkpoint_every: int = bounded(1_000, gt=0)
     checkpoint_minutes: float = bounded(30.0, gt=0)
     keep_checkpoints: int = bounded(2, gt=0)
+    timeout_minutes: float = bounded(10.0, gt=0)  # for a silent rank; it must cover the writing of a checkpoint
 
     def __post_init__(self) -> None:
         size = self.micro_batch_size
@@ -118,12 +118,33 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
+class WordSettings:
+    """How the light system turns a text into words."""
+
+    chinese_only: bool = False  # drop everything but Han characters
+    keep_cues: bool = True  # negation, contrast, punctuation and emoticons outlive the stop list
+    spell_rare: bool = True  # a word without a vector is read as its characters
+    min_characters: int = bounded(1, gt=0)  # shorter texts are not trained on
+
+
+@dataclass(frozen=True)
+class Word2vecSettings:
+    dimensions: int = bounded(150, gt=0, le=4096)
+    window: int = bounded(5, gt=0)
+    min_count: int = bounded(5, gt=0)
+    negative: int = bounded(5, gt=0)
+    epochs: int = bounded(10, gt=0)
+    seed: int = bounded(0, ge=0, lt=2**32)
+
+
+@dataclass(frozen=True)
 class FinetuneSettings:
-    head: Head = "bigru-attention"
+    head: Literal[EncoderHead, WordHead] = "bigru-attention"
     epochs: int = bounded(3, gt=0)
+    patience: int = bounded(2, gt=0)  # epochs without a better dev score, after which training ends
     batch_size: int = bounded(32, gt=0)
     window: int = bounded(512, ge=8)  # in tokens; a longer text is read in several windows
-    learning_rate: float = bounded(5e-5, gt=0)
+    learning_rate: float = bounded(5e-5, ge=0)  # of the encoder, or the word vectors
     head_learning_rate: float = bounded(1e-3, gt=0)
     word_bias_learning_rate: float = bounded(1e-2, ge=0)
     warmup: float = bounded(0.1, ge=0, lt=1)
@@ -131,9 +152,16 @@ class FinetuneSettings:
     clip: float = bounded(1.0, gt=0)
     gru_units: int = bounded(128, gt=0)
     gru_dropout: float = bounded(0.1, ge=0, le=0.9)
+    filters: int = bounded(512, gt=0)  # for each kernel width
+    pool: int = bounded(4, gt=0)  # words to a step of the BiLSTM that follows a CNN
+    lstm_units: int = bounded(128, gt=0)
+    word_dropout: float = bounded(0.0, ge=0, le=0.9)  # whole word vectors
+    vector_dropout: float = bounded(0.0, ge=0, le=0.9)  # their single dimensions
     dropout: float = bounded(0.1, ge=0, le=0.9)  # before the output layer
+    balance: float = bounded(0.25, ge=0, le=1)  # a rare class weighs at least this share of the largest
     dev_share: float = bounded(0.1, gt=0, le=0.5)  # taken from the training rows when there is no dev file
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    checkpoint_minutes: float = bounded(5.0, gt=0)
     seed: int = bounded(0, ge=0)
 
 
@@ -144,6 +172,16 @@ class Settings:
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
+    words: WordSettings = WordSettings()
+    word2vec: Word2vecSettings = Word2vecSettings()
     finetune: FinetuneSettings = FinetuneSettings()
 
     __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        if self.model.style == "bert":
+            longest, limit = max(self.data.seq_len, self.finetune.window), self.model.max_positions
+            require(
+                longest <= limit, f"This BERT has {limit} positions, which limits data.seq_len and finetune.window."
+            )
+            require(not (self.data.mem_len or self.data.bi_data), "A BERT needs data.mem_len=0 and data.bi_data=false.")

@@ -9,6 +9,8 @@ CONTROL_TOK_ID = -1
 # Segment ids: memory, the reuse half and A; then B; then <cls>.
 SEGMENT_A, SEGMENT_B, SEGMENT_CLS = 0, 1, 2
 
+UNSEEN = 2**30  # the rank of padding and of empty memory slots
+
 
 @dataclass(frozen=True)
 class SpecialIds:
@@ -19,3 +21,4 @@ class SpecialIds:
     cls: int
     eod: int
     marker: int
+    cls_first: bool = False  # as in BERT; XLNet ends on it

@@ -11,13 +11,21 @@ from safetensors import safe_open
 from torch import Tensor
 
 from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.folders import checksums, partial_path, publish, read_manifest, verify, write_manifest
+from cwsxlnet.configs.folders import (
+    checksums,
+    copy_tokenizer,
+    partial_path,
+    publish,
+    read_manifest,
+    verify,
+    write_manifest,
+)
 from cwsxlnet.launcher.engine import Engine
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.run_folder import CHECKPOINTS, checkpoint_folders
 from cwsxlnet.launcher.state import State, Tally
 from cwsxlnet.model.memory import Memory
-from cwsxlnet.model.saved import MODEL, Saved, save
+from cwsxlnet.model.saved import MODEL, WEIGHTS, Saved, seal
 from cwsxlnet.model.weights import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
@@ -67,7 +75,7 @@ class Checkpoint:
         return Memory(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Memory]) -> Path:
+def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Memory]) -> None:
     """Every rank calls this, and writes the memory of its own lanes."""
     world, folder = plan.world, plan.out / CHECKPOINTS / f"step-{state.step:08d}"
     partial = partial_path(folder)
@@ -92,8 +100,10 @@ def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Mem
         ]:
             shutil.rmtree(old.rename(partial_path(old)))
     world.wait()
-    return folder
 
 
 def save_model(folder: Path, plan: Plan, weights: dict[str, Tensor], step: int) -> None:
-    save(folder, "model", weights, plan.settings, plan.shards.folder, step=step, shards=plan.shards.fingerprint)
+    copy_tokenizer(plan.sources.tokenizer.folder.parent, folder)
+    save_tensors(weights, folder / WEIGHTS)
+    parameters = sum(tensor.numel() for tensor in weights.values())
+    seal(folder, "model", plan.settings, parameters=parameters, step=step, shards=plan.sources.fingerprint)

@@ -9,7 +9,9 @@ from cwsxlnet.configs.settings import DataSettings
 from cwsxlnet.launcher.rendering import render_sequence
 from cwsxlnet.preprocess.segmenters import segmenter_kind
 from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
+from cwsxlnet.preprocess.words import WordTokenizer
 from cwsxlnet.shards.lanes import Lanes, tokens_needed
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
 
 _TOTALS = ("documents", "characters", "tokens", "bytes")
@@ -26,13 +28,7 @@ def describe(path: Path, check: bool = False) -> dict[str, Any]:
     if check:
         verify(path, files)
     if (path / TOKENIZER).exists():
-        tokenizer = Tokenizer.of(path)
-        facts["tokenizer"] = {
-            "fingerprint": tokenizer.fingerprint,
-            "segmenter": segmenter_kind(tokenizer.folder / SEGMENTER),
-            "vocabulary": len(tokenizer.vocabulary),
-            **vars(tokenizer.settings),
-        }
+        facts["tokenizer"] = _describe_tokenizer(path)
     if facts["kind"] != "shard set":
         return facts
 
@@ -48,9 +44,20 @@ def describe(path: Path, check: bool = False) -> dict[str, Any]:
     )
     for shape in _SAMPLE_SHAPES:
         if shards.splits["train"].tokens >= tokens_needed(shape):
-            batch = Lanes(shards.splits["train"], shards.special, shape, count=1, seed=0).batch(0, range(1))
-            return facts | {"sample": render_sequence(tokenizer.vocabulary, batch, 0)}
+            batch = Lanes(Mixture([shards.splits["train"]]), shards.special, shape, count=1, seed=0).batch(0, range(1))
+            return facts | {"sample": render_sequence(Tokenizer.of(path).vocabulary, batch, 0)}
     return facts
+
+
+def _describe_tokenizer(owner: Path) -> dict[str, Any]:
+    manifest = read_manifest(owner / TOKENIZER)
+    tokenizer = WordTokenizer.of(owner) if manifest["kind"] == "word tokenizer" else Tokenizer.of(owner)
+    return {
+        "fingerprint": manifest["fingerprint"],
+        "segmenter": segmenter_kind(tokenizer.folder / SEGMENTER) if isinstance(tokenizer, Tokenizer) else "jieba",
+        "vocabulary": len(tokenizer.vocabulary),
+        **manifest["settings"],
+    }
 
 
 def documents(path: Path) -> Iterator[str]:

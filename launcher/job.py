@@ -11,18 +11,18 @@ import torch
 from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.folders import locked
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.stopping import Stopped, stop_signals
 from cwsxlnet.launcher import run_folder
 from cwsxlnet.launcher.plan import Plan, make_plan
 from cwsxlnet.launcher.ranks import World
-from cwsxlnet.launcher.stopping import stop_requests
+from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.model.saved import Saved
-from cwsxlnet.shards.shard_set import ShardSet
 
 log = logging.getLogger(__name__)
 
 
 def plan_job(
-    config: str | None, overrides: Sequence[str], data: Path, init: Path | None, out: Path, ranks: int | None
+    config: str | None, overrides: Sequence[str], sources: Sources, init: Path | None, out: Path, ranks: int | None
 ) -> Plan:
     """Without a launcher around it, the job gets `ranks`, or else one for each GPU."""
     start = Saved.model(init) if init else None
@@ -32,29 +32,28 @@ def plan_job(
         gpus = torch.cuda.device_count()
         require(not (gpus and ranks) or ranks <= gpus, f"--ranks is {ranks}, but there are {gpus} GPUs.")
         world = World(0, ranks or gpus or 1, world.device)
-    return make_plan(settings, ShardSet(data), start, out, world)
+    return make_plan(settings, sources, start, out, world)
 
 
 def is_launched() -> bool:
     return "RANK" in os.environ
 
 
-def run_job(plan: Plan, overwrite: bool) -> bool:
-    """Returns whether the run is finished."""
+def run_job(plan: Plan, overwrite: bool) -> None:
     out, world = plan.out, plan.world
     out.mkdir(parents=True, exist_ok=True)
     with locked(out / run_folder.LOCK, out) if world.leads else nullcontext():
         start = run_folder.how_to_start(plan, overwrite)
         if start == "finished":
             log.info("%s has finished already. To train on, raise train.steps; to start again, pass --overwrite.", out)
-            return True
+            return
 
         # DeepSpeed takes seconds to import, so it waits until the checks have passed.
         from cwsxlnet.launcher.checkpoints import Checkpoint
         from cwsxlnet.launcher.training import train
 
         checkpoint = Checkpoint.newest(out) if start == "resume" else None
-        with world.joined(), stop_requests(out) as stop_requested:
+        with world.joined(plan.settings.train.timeout_minutes), stop_signals() as signalled:
             world.wait()  # until every rank has read the folder as it was
             if world.leads:
                 run_folder.prepare(plan, start)
@@ -64,4 +63,6 @@ def run_job(plan: Plan, overwrite: bool) -> bool:
                 log.info("Resuming from %s.", checkpoint.folder)
             if not plan.held_out:
                 log.warning("There will be no held-out loss: the shards hold too little held-out text.")
-            return train(plan, checkpoint, stop_requested)
+            finished = train(plan, checkpoint, lambda: signalled() or (out / run_folder.STOP).exists())
+    if not finished:
+        raise Stopped(f"Stopped at {run_folder.checkpoint_folders(out)[-1]}.")

@@ -10,6 +10,7 @@ import torch
 from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.settings import Backend, Precision, Settings
 from cwsxlnet.launcher.ranks import World
+from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.model import costs
 from cwsxlnet.model.attention import choose_backend
 from cwsxlnet.model.hardware import DTYPES, choose_precision
@@ -24,7 +25,7 @@ _CPU_ACTIVATION_BYTES = 1.25 * 2**30
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
-    shards: ShardSet
+    sources: Sources
     init: Saved | None
     out: Path
     world: World
@@ -35,6 +36,11 @@ class Plan:
     compile: bool
     lanes: Lanes
     held_out: Lanes | None
+
+    @property
+    def shards(self) -> ShardSet:
+        """The first set, which speaks for all on the tokenizer."""
+        return self.sources.sets[0]
 
     @property
     def dtype(self) -> torch.dtype:
@@ -51,6 +57,9 @@ class Plan:
         needed = (
             costs.state_bytes(self.settings, vocab_size, self.dtype, self.world.size) + each * self.micro_batch_size
         )
+        tokens = train.steps * train.batch_size * self.settings.data.reuse_len
+        sets = zip(self.sources.sets, self.sources.weights, strict=True)
+        epochs = [round(tokens * weight / shards.splits["train"].tokens, 2) for shards, weight in sets]
         return {
             "parameters": costs.parameters(self.settings.model, vocab_size),
             "device": self.world.device.type,
@@ -62,28 +71,29 @@ class Plan:
             "accumulation": self.micro_batches,
             "recompute": self.recompute,
             "compile": self.compile,
-            "epochs": round(train.steps / self.lanes.steps_per_epoch, 2),
+            "epochs": epochs if len(epochs) > 1 else epochs[0],
             "estimated_gib_per_rank": round(needed / 2**30, 2),
         }
 
 
-def make_plan(settings: Settings, shards: ShardSet, init: Saved | None, out: Path, world: World) -> Plan:
-    train, data = settings.train, settings.data
+def make_plan(settings: Settings, sources: Sources, init: Saved | None, out: Path, world: World) -> Plan:
+    train, data, shards = settings.train, settings.data, sources.sets[0]
     if init:
-        require(
-            init.manifest["tokenizer"] == shards.tokenizer_fingerprint,
-            f"{init.folder} and {shards.folder} have different tokenizers. "
-            f"Make the shards with `cwsxlnet preprocess --tokenizer {init.folder}`.",
-        )
+        shards.require_tokenizer(init.manifest["tokenizer"], init.folder)
+    require(
+        shards.special.cls_first == (settings.model.style == "bert"),
+        "model.style must be bert if the shards have a BERT's tokenizer, and xlnet if not. Did you leave out --init?",
+    )
     require(
         train.batch_size % world.size == 0,
         f"{world.size} ranks can't share train.batch_size={train.batch_size} evenly. "
         f"These counts can: {', '.join(map(str, _divisors(train.batch_size)))}.",
     )
-    tokens, needed = shards.splits["train"].tokens, max(tokens_needed(data), train.batch_size * data.reuse_len)
+    text, needed = sources.mixture("train"), max(tokens_needed(data), train.batch_size * data.reuse_len)
+    assert text  # `preprocess` writes no set without training text
     require(
-        tokens >= needed,
-        f"{shards.folder} has {tokens:,} training tokens, but one batch needs {needed:,}. "
+        text.tokens >= needed,
+        f"--data has {text.tokens:,} training tokens before it must repeat itself, but one batch needs {needed:,}. "
         "Add text, or lower train.batch_size, data.seq_len and data.reuse_len.",
     )
     precision = choose_precision(train.precision, world.device)
@@ -96,12 +106,11 @@ def make_plan(settings: Settings, shards: ShardSet, init: Saved | None, out: Pat
     require(train.compile is not True or train.zero_stage < 3, "train.compile=true needs train.zero_stage 1 or 2.")
     compile = world.device.type == "cuda" and train.zero_stage < 3 if train.compile == "auto" else train.compile
 
-    lanes = Lanes(shards.splits["train"], shards.special, data, train.batch_size, train.seed)
-    held_out = None
-    if shards.splits["held_out"].tokens >= tokens_needed(data):
+    lanes, held_out = Lanes(text, shards.special, data, train.batch_size, train.seed), None
+    if (unseen := sources.mixture("held_out")) and unseen.tokens >= tokens_needed(data):
         # Its own seed never changes, so that runs can be compared.
-        held_out = Lanes(shards.splits["held_out"], shards.special, data, train.batch_size, seed=0)
-    return Plan(settings, shards, init, out, world, precision, backend, size, recompute, compile, lanes, held_out)
+        held_out = Lanes(unseen, shards.special, data, train.batch_size, seed=0)
+    return Plan(settings, sources, init, out, world, precision, backend, size, recompute, compile, lanes, held_out)
 
 
 def _fit(settings: Settings, vocab_size: int, world: World, dtype: torch.dtype, backend: Backend) -> tuple[int, bool]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import socket
 import sys
 import tempfile
@@ -18,10 +19,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from cwsxlnet.configs.errors import UserError
 from cwsxlnet.model.hardware import best_device, keep_freed_memory
 
-# How long a rank waits for one that has gone silent. It must cover the writing of a checkpoint.
-TIMEOUT = timedelta(minutes=10)
+# Gloo raises a plain RuntimeError, which only its text tells from any other.
+_LOST_PEER = re.compile(r"gloo/transport|Gloo connect|NCCL")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class World:
         dist.barrier()
 
     @contextmanager
-    def joined(self) -> Iterator[None]:
+    def joined(self, timeout_minutes: float) -> Iterator[None]:
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
         else:
@@ -62,9 +64,19 @@ class World:
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
         backend = "nccl" if self.device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, store=self._store(), rank=self.rank, world_size=self.size, timeout=TIMEOUT)
-        yield
-        self.wait()  # without it, a rank that is still talking to the others aborts as they leave
+        timeout = timedelta(minutes=timeout_minutes)
+        try:
+            dist.init_process_group(backend, store=self._store(), rank=self.rank, world_size=self.size, timeout=timeout)
+            yield
+            self.wait()  # without it, a rank that is still talking to the others aborts as they leave
+        except RuntimeError as error:
+            if not (isinstance(error, dist.DistError) or _LOST_PEER.search(str(error))):
+                raise
+            reason = re.sub(r"^\[.*?\] ", "", str(error)).partition("\n")[0].partition(". ")[0]
+            raise UserError(
+                f"Rank {self.rank} has lost touch with another rank ({reason}). "
+                "Run the same command on every machine to carry on from the last checkpoint."
+            ) from None
         dist.destroy_process_group()
 
     def _store(self) -> "dist.Store | None":

@@ -2,12 +2,12 @@
 
 from itertools import groupby
 
-from cwsxlnet.preprocess.vocabulary import Vocabulary
+from cwsxlnet.preprocess.tokenizer import AnyVocabulary
 from cwsxlnet.shards.format import Ints
 from cwsxlnet.shards.lanes import Batch
 
 
-def render_sequence(vocabulary: Vocabulary, batch: Batch, row: int, guess_P: Ints | None = None) -> str:
+def render_sequence(vocabulary: AnyVocabulary, batch: Batch, row: int, guess_P: Ints | None = None) -> str:
     """Words between spaces, and targets in ⟦⟧; with a wrong guess, ⟦truth→guess⟧."""
     ids, tok_id = batch.ids_BL[row], batch.tok_id_BL[row].tolist()
     slot_of = {position: slot for slot, position in enumerate(batch.position_BP[row][batch.used_BP[row]].tolist())}

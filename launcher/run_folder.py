@@ -19,6 +19,7 @@ Start = Literal["new", "resume", "finished"]
 # These leave the result as it is, beyond rounding and the draw of the dropout masks.
 _FREE_TO_CHANGE = {
     "model.attention",
+    "train.timeout_minutes",
     *(f"train.{key}" for key in ("steps", "micro_batch_size", "zero_stage", "log_every", "eval_every", "eval_batches")),
     *(f"train.{key}" for key in ("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "recompute", "compile")),
 }
@@ -72,7 +73,7 @@ def prepare(plan: Plan, start: Start) -> None:
 
 
 def _sources(plan: Plan) -> dict[str, Any]:
-    return {"shards": plan.shards.fingerprint, "init": plan.init and plan.init.manifest["fingerprint"]}
+    return {"shards": plan.sources.fingerprint, "init": plan.init and plan.init.manifest["fingerprint"]}
 
 
 def _differences(earlier: dict[str, Any], plan: Plan) -> list[str]:
@@ -81,5 +82,5 @@ def _differences(earlier: dict[str, Any], plan: Plan) -> list[str]:
     if now["train.steps"] < before["train.steps"]:
         binding.append("train.steps")
     found = [f"{key}={before[key]}, not {now[key]}" for key in binding if before[key] != now[key]]
-    sources = {"shards": "other shards (--data)", "init": "another starting model (--init)"}
+    sources = {"shards": "other shards or weights (--data, --weight)", "init": "another starting model (--init)"}
     return found + [sources[name] for name, value in _sources(plan).items() if earlier[name] != value]

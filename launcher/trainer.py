@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +13,8 @@ from cwsxlnet.launcher.state import State, Tally
 from cwsxlnet.model.encoder import as_inputs
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
-from cwsxlnet.model.weights import assign
+from cwsxlnet.model.optimization import seed_step
+from cwsxlnet.model.weights import assign, load_tensors
 from cwsxlnet.shards.lanes import Batch, Lanes
 
 
@@ -30,7 +30,7 @@ class Trainer:
         torch.manual_seed(plan.settings.train.seed)
         model = LanguageModel(plan.settings.model, plan.shards.vocab_size)
         if source := checkpoint.model if checkpoint else plan.init:
-            assign(model, source.weights())
+            assign(model, load_tensors(source.file()))
         else:
             model.encoder.initialise()
         model.encoder.recompute = plan.recompute
@@ -54,9 +54,7 @@ class Trainer:
     def train(self, batch: Batch, rate: float) -> Tensor:
         """One optimizer step. Returns this rank's sums of loss, right guesses and targets."""
         plan = self.plan
-        # Seeding each step leaves no random state for a checkpoint to hold.
-        seed = np.random.SeedSequence([plan.settings.train.seed, self.state.step, plan.world.rank])
-        torch.manual_seed(int(seed.generate_state(1)[0]))
+        seed_step(plan.settings.train.seed, self.state.step, plan.world.rank)
         self.engine.module.train()
         self.engine.set_rates(rate)
         targets = plan.world.sum(torch.tensor(float(batch.used_BP.sum())).to(plan.world.device, non_blocking=True))

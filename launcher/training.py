@@ -21,7 +21,6 @@ from cwsxlnet.launcher.state import Tally
 from cwsxlnet.launcher.trainer import Trainer
 from cwsxlnet.model.optimization import warm_up_and_decay
 from cwsxlnet.model.saved import MODEL
-from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.shards.lanes import Batch
 
 log = logging.getLogger(__name__)
@@ -69,10 +68,9 @@ def _loop(trainer: Trainer, monitor: Monitor | None, stop_requested: Callable[[]
             if last or stop or save or state.step % settings.checkpoint_every == 0:
                 if monitor:
                     monitor.flush()
-                saved = save_checkpoint(plan, trainer.engine, state, trainer.memories)
+                save_checkpoint(plan, trainer.engine, state, trainer.memories)
                 last_saved = time.monotonic()
-            if stop and not last:
-                log.info("Stopped at %s. Run the same command to carry on.", saved)
+            if stop:
                 return
 
 
@@ -130,7 +128,7 @@ def _evaluate(trainer: Trainer, monitor: Monitor | None) -> dict[str, float | No
         return {}
     tally, batch, guess_BP = trainer.evaluate(plan.held_out)
     if monitor:
-        vocabulary = Tokenizer.of(plan.shards.folder).vocabulary
+        vocabulary = plan.sources.tokenizer.vocabulary
         rows = [row for row, direction in enumerate(batch.direction_B) if direction > 0][:_SAMPLES_SHOWN]
         monitor.show_predictions(step, [render_sequence(vocabulary, batch, row, guess_BP[row].numpy()) for row in rows])
     log.info("Step %d: held-out loss %.3f", step, tally.loss / max(1, tally.targets))

@@ -8,7 +8,8 @@ from cwsxlnet.configs.settings import Backend, ModelSettings, Settings
 def parameters(model: ModelSettings, vocab_size: int) -> int:
     width, inner = model.d_model, model.d_inner
     layer = 5 * width**2 + 2 * width * inner + inner + 10 * width + model.n_head * (model.word_bias == "learned")
-    return model.n_layer * layer + vocab_size * (width + 1) + width
+    for_bert = width * (model.n_layer + model.max_positions + width + 7) * (model.style == "bert")
+    return model.n_layer * layer + vocab_size * (width + 1) + width + for_bert
 
 
 def state_bytes(settings: Settings, vocab_size: int, dtype: torch.dtype, ranks: int) -> float:

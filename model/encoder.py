@@ -19,15 +19,16 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from cwsxlnet.configs.settings import ModelSettings
-from cwsxlnet.configs.tokens import SEGMENT_A
+from cwsxlnet.configs.tokens import SEGMENT_A, UNSEEN
 from cwsxlnet.model.attention import load_backend
-from cwsxlnet.model.attention.pattern import UNSEEN, Keys, Pattern, Projections
+from cwsxlnet.model.attention.pattern import Keys, Pattern, Projections
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.initialisation import look_nearby, randomise
 from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.memory import Memory
 
 NORM_EPSILON = 1e-12
+ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
 
 class Sequences(NamedTuple):
@@ -55,6 +56,7 @@ class Encoder(nn.Module):
         self.settings = settings
         self.embedding = nn.Embedding(vocab_size, settings.d_model)
         self.query_start = nn.Parameter(torch.zeros(settings.d_model))
+        self.absolute = AbsolutePositions(settings) if settings.style == "bert" else None
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layer))
         self.dropout = Dropout(settings.dropout)
         self.recompute = False  # activation checkpointing
@@ -85,6 +87,8 @@ class Encoder(nn.Module):
         if targets is not None:
             patterns.append(Pattern.query(keys, targets.position_BP + count - length, targets.used_BP))
             state_BSE = torch.cat([state_BSE, self.query_start.expand(*targets.used_BP.shape, -1)], 1)
+        if self.absolute:
+            state_BSE = self.absolute(state_BSE, patterns)
         state_BSE = self.dropout(state_BSE)
         sinusoid_RE = self.dropout(sinusoids(count, self.settings.d_model, state_BSE.device).to(state_BSE.dtype))
 
@@ -103,6 +107,22 @@ class Encoder(nn.Module):
             else:
                 state_BSE = layer(*inputs)
         return self.dropout(state_BSE), layer_inputs
+
+
+class AbsolutePositions(nn.Module):
+    """What BERT adds to its embeddings. The query stream gets its targets' positions, as [MASK] would."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.position = nn.Embedding(settings.max_positions, settings.d_model)
+        self.segment = nn.Embedding(2, settings.d_model)
+        self.norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+
+    def forward(self, x_BSE: Tensor, patterns: list[Pattern]) -> Tensor:
+        position_BS = torch.cat([pattern.position_BQ for pattern in patterns], 1)
+        segment_BS = torch.cat([pattern.segment_BQ for pattern in patterns], 1)
+        output_BSE: Tensor = self.norm(x_BSE + self.position(position_BS) + self.segment(segment_BS))
+        return output_BSE
 
 
 class Layer(nn.Module):
@@ -131,14 +151,15 @@ class FeedForward(nn.Module):
         super().__init__()
         self.input_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
         self.expand = Linear(settings.d_model, settings.d_inner)
-        self.activation = nn.GELU() if settings.activation == "gelu" else nn.ReLU()
+        self.activation = ACTIVATIONS[settings.activation]()
         self.contract = Linear(settings.d_inner, settings.d_model)
         self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
         self.dropout = Dropout(settings.dropout)
+        self.inner_dropout = Dropout(0 if settings.style == "bert" else settings.dropout)
 
     def forward(self, x_BSE: Tensor, attended_BSE: Tensor) -> Tensor:
         x_BSE = self.input_norm(x_BSE + self.dropout(attended_BSE))
-        fed_BSE = self.contract(self.dropout(self.activation(self.expand(x_BSE))))
+        fed_BSE = self.contract(self.inner_dropout(self.activation(self.expand(x_BSE))))
         output_BSE: Tensor = self.output_norm(x_BSE + self.dropout(fed_BSE))
         return output_BSE
 
@@ -153,7 +174,7 @@ class RelativeAttention(nn.Module):
         self.query = Linear(width, width, bias=False)
         self.key_value = Linear(width, 2 * width, bias=False)
         self.position_key = Linear(width, width, bias=False)  # r
-        self.output = Linear(width, width, bias=False)
+        self.output = Linear(width, width, bias=settings.style == "bert")
         self.content_bias = nn.Parameter(torch.zeros(heads, size))  # u
         self.position_bias = nn.Parameter(torch.zeros(heads, size))  # v
         self.segment_bias = nn.Parameter(torch.zeros(heads, size))  # w

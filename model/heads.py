@@ -1,4 +1,4 @@
-"""Classification heads, and the network that joins one to the encoder.
+"""Classification heads for the encoder, and the network that joins the two.
 
 Shapes: B rows, padded on the right, L positions, E model width, C classes.
 """
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
-from cwsxlnet.model.attention.pattern import UNSEEN
+from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.encoder import Encoder, Sequences
 from cwsxlnet.model.gru import BiGRU
@@ -17,7 +17,11 @@ class ClassifierNetwork(nn.Module):
     def __init__(self, model: ModelSettings, finetune: FinetuneSettings, vocab_size: int, classes: int) -> None:
         super().__init__()
         self.encoder = Encoder(model, vocab_size)
-        self.head = (ClsHead if finetune.head == "cls" else BiGRUAttentionHead)(model.d_model, classes, finetune)
+        self.head = (
+            ClsHead(model.d_model, classes, finetune, cls_first=model.style == "bert")
+            if finetune.head == "cls"
+            else BiGRUAttentionHead(model.d_model, classes, finetune)
+        )
 
     def forward(self, sequences: Sequences) -> Tensor:
         hidden_BLE, _ = self.encoder(sequences)
@@ -26,16 +30,18 @@ class ClassifierNetwork(nn.Module):
 
 
 class ClsHead(nn.Module):
-    """XLNet's own head, which reads the closing <cls>."""
+    """XLNet's and BERT's own head, which reads <cls> alone."""
 
-    def __init__(self, width: int, classes: int, settings: FinetuneSettings) -> None:
+    def __init__(self, width: int, classes: int, settings: FinetuneSettings, cls_first: bool) -> None:
         super().__init__()
+        self.cls_first = cls_first
         self.summary = nn.Linear(width, width)
         self.dropout = Dropout(settings.dropout)
         self.output = nn.Linear(width, classes)
 
     def forward(self, hidden_BLE: Tensor, real_BL: Tensor) -> Tensor:
-        cls_BE = hidden_BLE[torch.arange(len(real_BL), device=real_BL.device), real_BL.sum(1) - 1]
+        row_B = torch.arange(real_BL.shape[0], device=real_BL.device)
+        cls_BE = hidden_BLE[:, 0] if self.cls_first else hidden_BLE[row_B, real_BL.sum(1) - 1]
         logits_BC: Tensor = self.output(self.dropout(self.summary(cls_BE).tanh()))
         return logits_BC
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cwsxlnet.configs.settings import ModelSettings
-from cwsxlnet.model.encoder import Encoder, Sequences, Targets
+from cwsxlnet.model.encoder import ACTIVATIONS, NORM_EPSILON, Encoder, Sequences, Targets
 from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.memory import Memory
 
@@ -23,13 +23,19 @@ class LanguageModel(nn.Module):
     def __init__(self, settings: ModelSettings, vocab_size: int) -> None:
         super().__init__()
         self.encoder = Encoder(settings, vocab_size)
-        self.decoder = Linear(settings.d_model, vocab_size)
+        width = settings.d_model
+        self.transform = nn.Sequential()
+        if settings.style == "bert":
+            self.transform += nn.Sequential(
+                Linear(width, width), ACTIVATIONS[settings.activation](), nn.LayerNorm(width, NORM_EPSILON)
+            )
+        self.decoder = Linear(width, vocab_size)
         self.decoder.weight = self.encoder.embedding.weight
         nn.init.zeros_(self.decoder.bias)
 
     def forward(self, sequences: Sequences, targets: Targets, memory: Memory, reuse_len: int) -> Output:
         hidden_BPE, layer_inputs = self.encoder(sequences, memory, targets)
-        logits_BPV = self.decoder(hidden_BPE)
+        logits_BPV = self.decoder(self.transform(hidden_BPE))
         label_BP = torch.where(targets.used_BP, sequences.ids_BL.gather(1, targets.position_BP), _UNUSED)
         exact = torch.promote_types(logits_BPV.dtype, torch.float32)
         loss = nn.functional.cross_entropy(

@@ -1,7 +1,9 @@
-"""What pre-training and fine-tuning share: parameter groups, and the shape of the learning rate."""
+"""What pre-training and fine-tuning share: parameter groups, the shape of the learning rate, and seeding."""
 
 from typing import Any
 
+import numpy as np
+import torch
 from torch import nn
 
 
@@ -32,3 +34,8 @@ def warm_up_and_decay(step: int, steps: int, warmup: float) -> float:
 def set_rates(groups: list[dict[str, Any]], share: float) -> None:
     for group in groups:
         group["lr"] = group["peak_lr"] * share
+
+
+def seed_step(*keys: int) -> None:
+    """Seeding each step leaves no random state for a checkpoint to hold."""
+    torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))

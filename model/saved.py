@@ -1,17 +1,15 @@
-"""A model or classifier folder: fp32 weights, the settings that they were trained with, and the tokenizer."""
+"""A folder of weights (a model, a vector set or a classifier), with their settings and their tokenizer."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-from torch import Tensor
+from typing import Any
 
 from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.folders import (
+    MANIFEST,
     TOKENIZER,
+    Kind,
     checksum,
-    copy_tokenizer,
     fingerprint,
     read_manifest,
     verify,
@@ -19,10 +17,9 @@ from cwsxlnet.configs.folders import (
 )
 from cwsxlnet.configs.loading import flatten, parse_settings
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.model.weights import load_tensors, save_tensors
 
 MODEL = "model"  # its folder within a run or a checkpoint
-_WEIGHTS = "weights.safetensors"
+WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -31,49 +28,40 @@ class Saved:
     manifest: dict[str, Any]
 
     @classmethod
-    def model(cls, path: Path) -> "Saved":
+    def open(cls, path: Path, *kinds: Kind) -> "Saved":
+        return cls(path, read_manifest(path, *kinds))
+
+    @classmethod
+    def model(cls, path: Path, *other_kinds: Kind) -> "Saved":
         """A run or a checkpoint stands for the model inside it."""
         if path.name == MODEL and not path.exists() and (path.parent / "checkpoints").is_dir():
             path = path.parent
-        if read_manifest(path, "model", "checkpoint", "run")["kind"] != "model":
+        if read_manifest(path, "model", *other_kinds, "checkpoint", "run")["kind"] in ("checkpoint", "run"):
             require(
                 (path / MODEL).exists(), f"{path} has not finished. Name a folder in {path / 'checkpoints'} instead."
             )
             path /= MODEL
-        return cls(path, read_manifest(path, "model"))
-
-    @classmethod
-    def classifier(cls, path: Path) -> "Saved":
-        return cls(path, read_manifest(path, "classifier"))
+        return cls.open(path, "model", *other_kinds)
 
     @property
     def settings(self) -> Settings:
         return parse_settings(self.manifest["settings"])
 
-    def weights(self) -> dict[str, Tensor]:
-        verify(self.folder, self.manifest["files"])
-        return load_tensors(self.folder / _WEIGHTS)
+    def file(self, name: str = WEIGHTS) -> Path:
+        """Once its checksum has been compared."""
+        verify(self.folder, {name: self.manifest["files"][name]})
+        return self.folder / name
 
 
-def save(
-    folder: Path,
-    kind: Literal["model", "classifier"],
-    weights: Mapping[str, Tensor],
-    settings: Settings,
-    tokenizer_owner: Path,
-    **facts: Any,
-) -> None:
-    folder.mkdir(exist_ok=True)
-    save_tensors(weights, folder / _WEIGHTS)
-    copy_tokenizer(tokenizer_owner, folder)
-    files = {_WEIGHTS: checksum(folder / _WEIGHTS)}
-    tokenizer = read_manifest(folder / TOKENIZER, "tokenizer")["fingerprint"]
+def seal(folder: Path, kind: Kind, settings: Settings, **facts: Any) -> None:
+    """Writes the manifest of a folder whose files are all in place."""
+    files = {path.name: checksum(path) for path in sorted(folder.iterdir()) if path.is_file() and path.name != MANIFEST}
+    tokenizer = read_manifest(folder / TOKENIZER)["fingerprint"] if (folder / TOKENIZER).exists() else None
     write_manifest(
         folder,
         kind,
         fingerprint=fingerprint([tokenizer, files]),
         tokenizer=tokenizer,
-        parameters=sum(tensor.numel() for tensor in weights.values()),
         **facts,
         # The back end belongs to the machine, not to the weights.
         settings=flatten(settings) | {"model.attention": "auto"},

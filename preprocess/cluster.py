@@ -5,27 +5,38 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from cwsxlnet.configs.errors import UserError
+from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.preprocess.units import Worker
 
+log = logging.getLogger(__name__)
+
 # (a method's name, its arguments for each call) -> the results, in order
-Map = Callable[[str, Iterable[tuple[Any, ...]]], Iterator[Any]]
+Map = Callable[[str, Sequence[tuple[Any, ...]]], Iterator[Any]]
 
 # Without these, Ray reports usage and listens on a routable address. It reads some of them on import.
-_KEEP_TO_LOOPBACK = {
+_NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DATA_USAGE_DISABLED": "1",
     "RAY_DATA_USAGE_CLUSTER_METRICS_DISABLED": "1",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
 }
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# What the workers still need from the user's own home.
+_IN_HOME = {
+    "AWS_CONFIG_FILE": "~/.aws/config",
+    "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
+    "FSSPEC_CONFIG_DIR": "~/.config/fsspec",
+}
+_INSIDE_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # `ray job submit` sets it
 _RETRIES = 3  # for an actor that dies; an error in our own code is not retried
+_PATIENCE_SECONDS = 60
 
 
 class _Actor:
@@ -36,29 +47,91 @@ class _Actor:
         return getattr(self._worker, method)(*arguments)
 
 
-@contextmanager
-def ray_workers(worker: Worker, count: int | None, use_gpus: bool) -> Iterator[Map]:
-    with _embedded_ray(count):
+class _Pool:
+    """Gives work only to actors that are up. Ray's own restart would hold a unit until its lost node came back."""
+
+    def __init__(self, start_actor: Callable[[], Any], count: int, shared: list[Path]) -> None:
+        self._start_actor, self._shared = start_actor, shared
+        self._idle: list[Any] = []
+        self._busy: dict[Any, tuple[Any, int | None]] = {}  # a result to come -> its actor, and the call's number
+        for _ in range(count):
+            self._recruit()
+
+    def map(self, method: str, calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        waiting, deaths = deque(range(len(calls))), Counter[int | None]()
+        results: dict[int, Any] = {}
+        for wanted in range(len(calls)):
+            while wanted not in results:
+                while waiting and self._idle:
+                    actor, next_call = self._idle.pop(), waiting.popleft()
+                    self._busy[actor.call.remote(method, *calls[next_call])] = actor, next_call
+                number, result, death = self._next_answer()
+                if death:
+                    deaths[number] += 1
+                    allowed = _RETRIES * (len(self._busy) if number is None else 1)
+                    require(deaths[number] <= allowed, f"Workers keep dying. Run again to carry on. Ray says: {death}")
+                    waiting.extendleft([] if number is None else [number])
+                elif number is None:
+                    require(not result, f"A worker can't see {result and result[0]}. Use storage that all nodes share.")
+                else:
+                    results[number] = result
+            yield results.pop(wanted)
+
+    def _recruit(self) -> None:
+        actor = self._start_actor()
+        self._busy[actor.call.remote("missing", self._shared)] = actor, None
+
+    def _next_answer(self) -> tuple[int | None, Any, Exception | None]:
         import ray
-        from ray.util import ActorPool
 
-        count = count or int(ray.cluster_resources()["CPU"])
-        gpus = ray.cluster_resources().get("GPU", 0) if use_gpus else 0
-        remote: Any = ray.remote(num_cpus=1, num_gpus=int(gpus > 0), max_restarts=_RETRIES, max_task_retries=_RETRIES)
-        actor_class = remote(_Actor)
-        pool = ActorPool([actor_class.remote(worker) for _ in range(min(count, int(gpus) or count))])
+        while not (ready := ray.wait(list(self._busy), timeout=_PATIENCE_SECONDS)[0]):
+            if all(number is None for _, number in self._busy.values()):
+                log.info("Waiting for the cluster to have room for a worker.")
+        actor, number = self._busy.pop(ready[0])
+        try:
+            result = ray.get(ready[0])
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, UserError | OSError):
+                raise error.cause from None
+            raise
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+            log.warning("A worker was lost. Another will do its work.")
+            self._recruit()
+            return number, None, error
+        self._idle.append(actor)
+        return number, result, None
 
-        def run(method: str, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-            try:
-                yield from pool.map(lambda actor, arguments: actor.call.remote(method, *arguments), list(calls))
-            except ray.exceptions.RayTaskError as error:
-                if isinstance(error.cause, UserError | OSError):
-                    raise error.cause from None
-                raise
-            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
-                raise UserError(f"A worker keeps dying. Run the command again to carry on. Ray says: {error}") from None
 
-        yield run
+@contextmanager
+def ray_workers(
+    worker: Worker, count: int | None, use_gpus: bool, address: str | None, shared: list[Path]
+) -> Iterator[Map]:
+    """`shared` are some paths that every worker must be able to see."""
+    address = address or ("auto" if _INSIDE_A_JOB in os.environ else None)
+    with _joined_ray(address) if address else _embedded_ray(count):
+        import ray
+
+        resources = ray.cluster_resources()
+        gpus = int(resources.get("GPU", 0)) if use_gpus else 0
+        actor_class: Any = ray.remote(num_cpus=1, num_gpus=int(gpus > 0))(_Actor)
+        yield _Pool(lambda: actor_class.remote(worker), count or gpus or int(resources.get("CPU", 1)), shared).map
+
+
+@contextmanager
+def _joined_ray(address: str) -> Iterator[None]:
+    with mock.patch.dict(os.environ, _NO_REPORTS):
+        import ray
+
+        # Ray takes this word to mean a new cluster, with all its defaults.
+        require(address != "local", "For a cluster on this machine alone, leave out --ray-address.")
+        try:
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise UserError(f"The Ray cluster at {address} can't be reached: {str(error).splitlines()[0]}") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 @contextmanager
@@ -70,8 +143,9 @@ def _embedded_ray(cpus: int | None) -> Iterator[None]:
         Path(home, ".ray").mkdir(0o700)
         Path(home, ".ray", "auth_token").touch(0o600)
         Path(home, ".ray", "auth_token").write_text(secrets.token_hex())
-        private = _KEEP_TO_LOOPBACK | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
-        with mock.patch.dict(os.environ, private):
+        kept = {name: os.environ.get(name, str(Path(path).expanduser())) for name, path in _IN_HOME.items()}
+        kept["PYTHONUSERBASE"] = site.getuserbase()
+        with mock.patch.dict(os.environ, _NO_REPORTS | _LOOPBACK | kept | {"HOME": home}):
             import ray
 
             try:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cwsxlnet.configs.storage import load_array
+
 FATES = "fates"  # the suffix of a unit's file, which has a byte for each document
 SURVEY_ROW = np.dtype([("hash", "V16"), ("characters", "<u4"), ("excluded", "?")])
 
@@ -21,11 +23,10 @@ class Fate(IntEnum):
     DUPLICATE = 4
 
 
-def decide_fates(units: Iterable[tuple[Path, Path]], held_out: float, scratch: Path) -> Counter[Fate]:
+def decide_fates(units: Iterable[tuple[Path, Path]], held_out: float) -> Counter[Fate]:
     """For each (survey, fates) pair of files, in input order. The hashes seen so far stay on disk."""
     totals: Counter[Fate] = Counter()
-    scratch.unlink(missing_ok=True)
-    with closing(sqlite3.connect(scratch)) as seen:
+    with closing(sqlite3.connect("")) as seen:  # a temporary file, which is gone however we end
         seen.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768;"
             "CREATE TABLE seen (hash BLOB PRIMARY KEY) WITHOUT ROWID"
@@ -41,8 +42,7 @@ def decide_fates(units: Iterable[tuple[Path, Path]], held_out: float, scratch: P
             return Fate.HELD_OUT if int.from_bytes(digest[:8]) < held_out * 2**64 else Fate.TRAIN
 
         for survey, out in units:
-            fates = [fate(*row) for row in np.load(survey).tolist()]
+            fates = [fate(*row) for row in load_array(survey).tolist()]
             out.write_bytes(bytes(fates))
             totals.update(fates)
-    scratch.unlink()
     return totals

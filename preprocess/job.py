@@ -1,19 +1,20 @@
 """`cwsxlnet preprocess`: corpus files in, a shard set out. Run again, it carries on where it stopped."""
 
-import json
 import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from more_itertools import constrained_batches
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.folders import (
+    STARTED,
     TOKENIZER,
     building,
     check_output,
@@ -22,17 +23,20 @@ from cwsxlnet.configs.folders import (
     fingerprint,
     partial_path,
     read_manifest,
+    write_bytes,
     write_json,
 )
 from cwsxlnet.configs.progress import progress
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.preprocess.cleaning import clean, loose_key
+from cwsxlnet.configs.storage import identity, remove_tree
+from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.cluster import Map, ray_workers
+from cwsxlnet.preprocess.exclusion import excluded_keys
 from cwsxlnet.preprocess.fates import FATES, Fate, decide_fates
-from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers import ReadOptions
 from cwsxlnet.preprocess.readers.corpus import read_corpus
+from cwsxlnet.preprocess.readers.documents import UNREADABLE, Tally
 from cwsxlnet.preprocess.readers.files import find_files, read_lines
-from cwsxlnet.preprocess.readers.labelled import read_entries
 from cwsxlnet.preprocess.segmenters import DEFAULT_SEGMENTER, install_segmenter, segmenter_kind
 from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
 from cwsxlnet.preprocess.units import EXCLUDED, WORK, Worker
@@ -42,7 +46,6 @@ from cwsxlnet.shards.shard_set import SPLITS, Shard, SplitName, finish_shard_set
 
 log = logging.getLogger(__name__)
 
-UNREADABLE = "unreadable.jsonl"
 _BYTES_PER_READER = 16 * 2**20  # small files are read together, so that they don't each make a shard
 _FILES_TRIED_FIRST = 100
 _VOCABULARY_UNITS = 64  # spread over the corpus
@@ -59,6 +62,7 @@ class Job:
     characters: Path | None = None  # a list to make the vocabulary from, in place of the corpus
     exclude: Sequence[str] = ()
     workers: int | None = None  # one for each core
+    ray_address: str | None = None  # of a running cluster
     overwrite: bool = False
 
 
@@ -72,32 +76,44 @@ def preprocess(job: Job) -> None:
         reused = Tokenizer.of(job.tokenizer)
         job = replace(job, settings=replace(job.settings, tokenizer=reused.settings))
     characters = _listed_characters(job)
-    simplify = job.settings.tokenizer.simplify
-    # Columns named for the corpus say nothing about these files.
-    entries = (entry for name in job.exclude for entry in read_entries(name, ReadOptions()))
-    excluded = sorted({loose_key(clean(entry.text, simplify)) for entry in entries})
+    excluded = sorted(excluded_keys(job.exclude, job.settings.tokenizer.simplify))
 
-    with building(job.out, resumable=True) as folder:
-        _prepare(job, folder, reused, [[_identity(file) for file in files], excluded, sorted(characters)])
-        write_json(folder / WORK / EXCLUDED, excluded)
-        worker = Worker(folder, job.settings, job.options)
-        with ray_workers(worker, job.workers, segmenter_kind(folder / TOKENIZER / SEGMENTER) == "LTP neural") as run:
-            units, dropped = _split(run, worker, files)
-            fates = _survey(run, worker, units)
-            dropped += {fate.name.lower(): count for fate, count in fates.items() if fate > Fate.HELD_OUT}
-            report = _report(worker, fates, dropped)
-            if not reused:
-                counts = characters or _count(run, units)
-                vocabulary = train_vocabulary(counts, job.settings.tokenizer)
-                Tokenizer.finish(folder / TOKENIZER, job.settings.tokenizer, vocabulary)
-            _encode(run, worker, units, report)
-        shutil.rmtree(folder / WORK)
+    with TemporaryDirectory() as scratch:
+        # The tokenizer's libraries need it on a disk, wherever the shards go.
+        tokenizer = Path(scratch, TOKENIZER)
+        if reused:
+            copy_tokenizer(reused.folder.parent, tokenizer.parent)
+        else:
+            install_segmenter(job.segmenter or DEFAULT_SEGMENTER, tokenizer / SEGMENTER)
+        shaping = [asdict(job.settings.tokenizer), asdict(job.settings.preprocess) | {"max_unreadable": None}]
+        inputs = [list(map(identity, files)), excluded, sorted(characters), asdict(job.options), checksums(tokenizer)]
+        with building(job.out, resumable=True) as folder:
+            _prepare(folder, fingerprint([inputs, shaping]))
+            write_json(folder / WORK / EXCLUDED, excluded)
+            _make_shards(job, Worker(folder, job.settings, job.options), files, tokenizer, characters)
+            _tidy(folder)
+
+
+def _make_shards(job: Job, worker: Worker, files: list[Path], tokenizer: Path, characters: Counter[str]) -> None:
+    folder, use_gpus = worker.folder, segmenter_kind(tokenizer / SEGMENTER) == "LTP neural"
+    with ray_workers(worker, job.workers, use_gpus, job.ray_address, [folder / STARTED, files[0], files[-1]]) as run:
+        units, tally = _split(run, worker, files)
+        fates = _survey(run, worker, units)
+        tally.kept = fates[Fate.TRAIN] + fates[Fate.HELD_OUT]
+        tally.dropped += {fate.name.lower(): count for fate, count in fates.items() if fate > Fate.HELD_OUT}
+        report = tally.report(job.settings.preprocess.max_unreadable, folder / UNREADABLE)
+        require(fates[Fate.TRAIN], "Every document was held out. Lower preprocess.held_out, or add text.")
+        if not job.tokenizer:
+            vocabulary = train_vocabulary(characters or _count(run, units), job.settings.tokenizer)
+            Tokenizer.finish(tokenizer, job.settings.tokenizer, vocabulary)
+        copy_tokenizer(tokenizer.parent, folder)
+        _encode(run, worker, units, report)
 
 
 def _check_inputs(job: Job) -> list[Path]:
     """Opens the first files, so that a wrong format or column is known before Ray starts."""
-    ours = (job.out.resolve(), partial_path(job.out))
-    files = [file for file in find_files(job.inputs) if not any(map(file.resolve().is_relative_to, ours))]
+    ours = tuple(f"{path}/" for path in (job.out.resolve(), partial_path(job.out)))
+    files = [file for file in find_files(job.inputs) if not str(file.resolve()).startswith(ours)]
     firsts = [next(read_corpus(file, job.options), None) for file in files[:_FILES_TRIED_FIRST]]
     require(any(firsts) or len(files) > len(firsts), f"There is no text in {', '.join(job.inputs)}.")
     return [file.absolute() for file in files]
@@ -115,47 +131,44 @@ def _listed_characters(job: Job) -> Counter[str]:
     return count_pieces(" ".join(listed))
 
 
-def _prepare(job: Job, folder: Path, reused: Tokenizer | None, inputs: object) -> None:
-    """Puts the tokenizer's known parts in place, and throws away earlier work if it was for another job."""
-    shutil.rmtree(folder / TOKENIZER, ignore_errors=True)
-    try:
-        if reused:
-            copy_tokenizer(reused.folder.parent, folder)
-        else:
-            install_segmenter(job.segmenter or DEFAULT_SEGMENTER, folder / TOKENIZER / SEGMENTER)
-    except UserError:
-        if not (folder / WORK).exists():
-            shutil.rmtree(folder)
-        raise
-
-    shaping = [asdict(job.settings.tokenizer), asdict(job.settings.preprocess) | {"max_unreadable": None}]
-    mark = folder / WORK / fingerprint([inputs, shaping, asdict(job.options), checksums(folder / TOKENIZER)])
-    if mark.exists():
+def _prepare(folder: Path, job: str) -> None:
+    """Throws away earlier work if it was for another job."""
+    started = folder / STARTED
+    if started.exists() and started.read_text() == job:
         log.info("Carrying on from where this job stopped.")
         return
-    if mark.parent.exists():
+    if started.exists():
         log.info("The inputs or settings have changed since this job stopped, so it starts again.")
-        shutil.rmtree(mark.parent)
-    for stale in folder.iterdir():
-        if stale.is_file():
-            stale.unlink()
-    mark.mkdir(parents=True)
+    write_bytes(started, b"")  # it stays, so that the folder is known to be ours
+    for stale in [*folder.iterdir(), *started.parent.iterdir()]:
+        if stale not in (started, started.parent):
+            remove_tree(stale) if stale.is_dir() else stale.unlink()
+    write_bytes(started, job.encode())
 
 
-def _split(run: Map, worker: Worker, files: list[Path]) -> tuple[list[str], Counter[str]]:
+def _tidy(folder: Path) -> None:
+    for half_written in folder.glob(".*.partial"):  # by a worker that was killed
+        half_written.unlink()
+    remove_tree(folder / WORK)
+
+
+def _split(run: Map, worker: Worker, files: list[Path]) -> tuple[list[str], Tally]:
     groups = constrained_batches(files, _BYTES_PER_READER, get_len=lambda file: file.stat().st_size, strict=False)
     calls = [(f"{number:05d}", list(group)) for number, group in enumerate(groups)]
     units: list[str] = []
-    dropped: Counter[str] = Counter()
-    for receipt in _tracked(run, "Reading", "split", calls):
+    tally, asides = Tally(), []
+    for (name, _), receipt in zip(calls, _tracked(run, "Reading", "split", calls), strict=True):
         units += receipt["units"]
-        dropped.update(receipt["dropped"])
-    if dropped["unreadable"]:
+        tally.dropped.update(receipt["dropped"])
+        if receipt["first_unreadable"]:
+            tally.first_unreadable = tally.first_unreadable or receipt["first_unreadable"]
+            asides.append(worker.path(name, "unreadable"))
+    if asides:
         with (worker.folder / UNREADABLE).open("wb") as gathered:
-            for name, _ in calls:
-                with worker.path(name, "unreadable").open("rb") as part:
+            for aside in asides:
+                with aside.open("rb") as part:
                     shutil.copyfileobj(part, gathered)
-    return units, dropped
+    return units, tally
 
 
 def _survey(run: Map, worker: Worker, units: list[str]) -> Counter[Fate]:
@@ -172,22 +185,7 @@ def _survey(run: Map, worker: Worker, units: list[str]) -> Counter[Fate]:
                 yield worker.path(unit, "survey.npy"), worker.path(unit, FATES)
                 advance()
 
-        return decide_fates(files(), held_out, worker.path("hashes", "sqlite"))
-
-
-def _report(worker: Worker, fates: Counter[Fate], dropped: Counter[str]) -> dict[str, Any]:
-    """Counts the documents, and stops the job if too many are unreadable or none is left."""
-    kept = fates[Fate.TRAIN] + fates[Fate.HELD_OUT]
-    read, allowed = kept + dropped.total(), worker.settings.preprocess.max_unreadable
-    if dropped["unreadable"] > allowed * read:
-        with (worker.folder / UNREADABLE).open(encoding="utf-8") as file:
-            first = Unreadable(**json.loads(file.readline())).error()
-        raise UserError(
-            f"{dropped['unreadable']:,} of {read:,} records are unreadable, more than preprocess.max_unreadable "
-            f"({allowed}) allows. They are listed in {worker.folder / UNREADABLE}. The first is {first}"
-        )
-    require(fates[Fate.TRAIN], f"Of {read:,} documents, none is left to train on (dropped: {dict(dropped)}).")
-    return {"read": read, "kept": kept, "dropped": dict(sorted(dropped.items()))}
+        return decide_fates(files(), held_out)
 
 
 def _count(run: Map, units: list[str]) -> Counter[str]:
@@ -224,7 +222,3 @@ def _tracked(run: Map, task: str, method: str, calls: Sequence[tuple[Any, ...]])
         for result in run(method, calls):
             advance()
             yield result
-
-
-def _identity(file: Path) -> tuple[str, int, int]:
-    return str(file), file.stat().st_size, file.stat().st_mtime_ns

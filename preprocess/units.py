@@ -21,25 +21,23 @@ from typing import Any
 import numpy as np
 from more_itertools import constrained_batches
 
-from cwsxlnet.configs.folders import checksum, replacing, write_json
+from cwsxlnet.configs.folders import write_bytes, write_json
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.preprocess.cleaning import clean, loose_key
+from cwsxlnet.configs.storage import array_bytes
+from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.preprocess.exclusion import is_excluded
 from cwsxlnet.preprocess.fates import FATES, SURVEY_ROW, Fate
-from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
-from cwsxlnet.preprocess.readers.corpus import Document, Dropped, read_corpus
-from cwsxlnet.preprocess.readers.wikitext import strip_markup
+from cwsxlnet.preprocess.readers import ReadOptions
+from cwsxlnet.preprocess.readers.corpus import Document
+from cwsxlnet.preprocess.readers.documents import Tally, read_documents
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces
-from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, write_shard
+from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, pack_shard
 from cwsxlnet.shards.shard_set import SPLITS, Shard
 
 WORK = "work"
 EXCLUDED = "excluded.json"  # in there: the loose keys of texts to keep out
 Receipt = dict[str, Any]
-
-# A line of a longer document matches an excluded text only from this length: 好 alone proves nothing.
-_SHORTEST_EXCLUDED_LINE = 10
-_SAVED_CHARACTERS = 10_000  # of an unreadable record
 
 
 def _once(work: Callable[..., Receipt]) -> Callable[..., Receipt]:
@@ -70,39 +68,27 @@ class Worker:
     def excluded(self) -> frozenset[str]:
         return frozenset(json.loads((self.folder / WORK / EXCLUDED).read_bytes()))
 
+    def missing(self, paths: list[Path]) -> list[Path]:
+        return [path for path in paths if not path.exists()]
+
     @_once
     def split(self, name: str, files: list[Path]) -> Receipt:
-        dropped: Counter[str] = Counter()
-
-        def documents(save_aside: Callable[[str], object]) -> Iterator[Document]:
-            for path in files:
-                for record in read_corpus(path, self.options, self.settings.preprocess.documents):
-                    if isinstance(record, Dropped):
-                        dropped[record.reason] += 1
-                    elif isinstance(record, Unreadable):
-                        dropped["unreadable"] += 1
-                        saved = record._replace(content=record.content[:_SAVED_CHARACTERS])
-                        save_aside(json.dumps(saved._asdict(), ensure_ascii=False) + "\n")
-                    else:
-                        yield record
-
-        units: list[str] = []
-        with self.path(name, "unreadable").open("w", encoding="utf-8", errors="backslashreplace") as aside:
-            for unit in _batches(documents(aside.write), self.settings.preprocess.shard_characters, lambda d: d.text):
-                units.append(f"{name}-{len(units):05d}")
-                _write(self.path(units[-1], "raw"), unit)
-        return {"units": units, "dropped": dropped}
+        tally, settings, units = Tally(), self.settings.preprocess, list[str]()
+        documents = read_documents(files, self.options, settings.documents, tally, self.path(name, "unreadable"))
+        for unit in _batches(documents, settings.shard_characters, lambda document: document.text):
+            units.append(f"{name}-{len(units):05d}")
+            _write(self.path(units[-1], "raw"), unit)
+        return {"units": units, "dropped": tally.dropped, "first_unreadable": tally.first_unreadable}
 
     @_once
     def survey(self, unit: str) -> Receipt:
-        texts = [
-            clean(strip_markup(text) if wikitext else text, self.settings.tokenizer.simplify)
-            for text, wikitext in json.loads(self.path(unit, "raw").read_bytes())
+        raw = map(Document._make, json.loads(self.path(unit, "raw").read_bytes()))
+        texts = [clean(document.plain(), self.settings.tokenizer.simplify) for document in raw]
+        rows = [
+            (hashlib.blake2b(t.encode(), digest_size=16).digest(), len(t), is_excluded(t, self.excluded)) for t in texts
         ]
-        rows = [(hashlib.blake2b(t.encode(), digest_size=16).digest(), len(t), self._is_excluded(t)) for t in texts]
         _write(self.path(unit, "clean"), texts)
-        with replacing(self.path(unit, "survey.npy")) as partial, partial.open("wb") as file:
-            np.save(file, np.array(rows, SURVEY_ROW))
+        write_bytes(self.path(unit, "survey.npy"), array_bytes(np.array(rows, SURVEY_ROW)))
         return {"characters": sum(map(len, texts))}
 
     def count(self, unit: str) -> Counter[str]:
@@ -117,9 +103,10 @@ class Worker:
                 continue
             samples: list[Sample] = list(map(self.tokenizer.encode, _batches(documents[fate], SAMPLE_TOKENS, str)))
             path = self.folder / f"{split}-{unit}.tar"
-            rows = write_shard(path, samples)
+            contents, rows = pack_shard(path.stem, samples)
+            write_bytes(path, contents)
             sizes = len(documents[fate]), sum(map(len, documents[fate])), int(rows["tokens"].sum())
-            shard = Shard(path.name, path.stat().st_size, *sizes, checksum(path))
+            shard = Shard(path.name, len(contents), *sizes, hashlib.sha256(contents).hexdigest())
             in_words = np.concatenate([sample.ids[sample.tok_id > 0] for sample in samples])
             counts = np.bincount(in_words, minlength=len(self.tokenizer.vocabulary))
             receipt[split] = {"shard": shard, "rows": rows.tolist(), "counts": counts.tolist()}
@@ -133,17 +120,10 @@ class Worker:
             documents[Fate(fate)].append(text)
         return documents
 
-    def _is_excluded(self, text: str) -> bool:
-        if not self.excluded:
-            return False
-        lines = (line for line in text.split("\n") if _SHORTEST_EXCLUDED_LINE <= len(line) < len(text))
-        return not self.excluded.isdisjoint(map(loose_key, [text, *lines]))
-
 
 def _batches(items: Iterable[Any], characters: int, text_of: Callable[[Any], str]) -> Iterator[tuple[Any, ...]]:
     return constrained_batches(items, characters, get_len=lambda item: len(text_of(item)) + 1, strict=False)
 
 
 def _write(path: Path, value: object) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(json.dumps(value, ensure_ascii=False).encode())
+    write_bytes(path, json.dumps(value, ensure_ascii=False).encode())

@@ -5,7 +5,7 @@ import io
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ _MAX_RUNS = 200_000
 
 
 class Vocabulary:
+    FILE = "vocabulary.model"
+
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -45,6 +47,10 @@ class Vocabulary:
         ids = np.array(self._processor.encode(text), np.int32)
         starts = self._starts[ids]
         return ids, starts.cumsum() - np.maximum(starts, 1)
+
+    def encode_documents(self, documents: Sequence[str]) -> tuple[Ints, Ints]:
+        """As `encode`, for the documents with a line feed after each, which is always a token of its own."""
+        return self.encode("\n".join(documents) + "\n")
 
     def decode(self, ids: Iterable[int]) -> str:
         """Control tokens and markers are spelled out."""

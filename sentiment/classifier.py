@@ -1,24 +1,31 @@
 """The classifier that users ship."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
+from more_itertools import chunked
 
-from cwsxlnet.configs.settings import Settings
-from cwsxlnet.model.hardware import best_device
-from cwsxlnet.model.heads import ClassifierNetwork
 from cwsxlnet.model.saved import Saved
-from cwsxlnet.model.weights import assign
-from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.sentiment.calibration import softmax
 from cwsxlnet.sentiment.labels import Labels
-from cwsxlnet.sentiment.windows import Window, batches_by_length, collate, cut_into_windows
+from cwsxlnet.sentiment.windows import Floats
 
-_TOKENS_PER_BATCH = {"cpu": 4_096, "cuda": 32_768}
+if TYPE_CHECKING:
+    import torch
+
+_PASSAGE_WORDS = 200  # a longer text is explained in parts, or the work would grow with its square
+
+
+class Scorer(Protocol):
+    def logits(self, texts: Sequence[str]) -> Floats:
+        """A row for each text, none of which is empty."""
+
+    def words(self, text: str) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -27,27 +34,21 @@ class Prediction:
 
     label: str | None
     probability: float | None
-    probabilities: dict[str, float]  # of every class
+    probabilities: dict[str, float] = field(default_factory=dict)  # of every class
 
 
+@dataclass(frozen=True)
 class Classifier:
-    def __init__(self, tokenizer: Tokenizer, settings: Settings, labels: Labels, device: torch.device) -> None:
-        """An untrained one. Use `Classifier.load`."""
-        self.tokenizer, self.settings, self.labels, self.device = tokenizer, settings, labels, device
-        sizes = len(tokenizer.vocabulary), len(labels.names)
-        self.network = ClassifierNetwork(settings.model, settings.finetune, *sizes).to(device)
+    scorer: Scorer
+    labels: Labels
+    temperature: float = 1.0
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: str | torch.device | None = None) -> "Classifier":
-        """Opens a folder that `cwsxlnet finetune` wrote: on a GPU if there is one, unless `device` says otherwise."""
-        saved = Saved.classifier(Path(path))
+    def load(cls, path: str | PathLike[str], device: "str | torch.device | None" = None) -> "Classifier":
+        """Opens a folder that `finetune` or `export` wrote. PyTorch takes a GPU, unless `device` says otherwise."""
+        saved = Saved.open(Path(path), "classifier")
         labels = Labels(tuple(saved.manifest["labels"]), saved.manifest["positive"])
-        tokenizer = Tokenizer.of(saved.folder)
-        _ = tokenizer.segmenter  # read now, so that the folder may be replaced while we serve
-        with torch.random.fork_rng([]):  # the caller's random numbers are not ours to use up
-            classifier = cls(tokenizer, saved.settings, labels, torch.device(device or best_device()))
-        assign(classifier.network, saved.weights())
-        return classifier
+        return cls(_load_scorer(saved, device), labels, saved.manifest["temperature"])
 
     def predict(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order. A text's result doesn't depend on the others."""
@@ -57,26 +58,47 @@ class Classifier:
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError(f"Text {number} is {text!r}, not a string.")
-        return [self._prediction(row) for row in self.probabilities(self.windows(texts), len(texts))]
+        return list(map(self._prediction, self.probabilities(texts)))
 
-    def windows(self, texts: Sequence[str]) -> list[Window]:
-        return cut_into_windows(self.tokenizer, texts, self.settings.finetune.window)
+    def probabilities(self, texts: Sequence[str]) -> Floats:
+        """A row for each text and a column for each label. An empty text's row is NaN."""
+        found = np.full((len(texts), len(self.labels.names)), np.nan)
+        if filled := [number for number, text in enumerate(texts) if clean(text)]:
+            found[filled] = softmax(self.scorer.logits([texts[number] for number in filled]) / self.temperature)
+        return found
 
-    @torch.inference_mode()
-    def probabilities(self, windows: Sequence[Window], texts: int) -> NDArray[np.float64]:
-        """A row for each text, from the mean of its windows' logits; NaN where it has no window."""
-        self.network.eval()
-        logits = np.zeros((texts, len(self.labels.names)))
-        for batch in batches_by_length(windows, _TOKENS_PER_BATCH.get(self.device.type, 4_096)):
-            found = self.network(collate(batch, self.tokenizer.vocabulary.special, self.device)).cpu().numpy()
-            np.add.at(logits, [window.text for window in batch], found * [[window.share] for window in batch])
-        logits[np.setdiff1d(np.arange(texts), [window.text for window in windows])] = np.nan
-        return torch.from_numpy(logits).softmax(1).numpy()
+    def explain(self, text: str) -> list[tuple[str, float]]:
+        """The text's words in order, each with how far the log-odds of the predicted label fall without it."""
+        (whole,) = self.probabilities([text])
+        words = self.scorer.words(text)
+        if np.isnan(whole[0]):
+            return []
+        weights: list[float] = []
+        for passage in chunked(words, _PASSAGE_WORDS):
+            without = ["".join(passage[:place] + passage[place + 1 :]) for place in range(len(passage))]
+            # With no word left, there is nothing to go on.
+            odds = np.nan_to_num(self.probabilities(["".join(passage), *without]), nan=1 / len(whole)).clip(1e-300)
+            log_odds = np.log(odds[:, whole.argmax()] / np.delete(odds, whole.argmax(), 1).sum(1))
+            weights += ((log_odds[0] - log_odds[1:]) * len(passage) / len(words)).tolist()
+        return [(word, weight) for word, weight in zip(words, weights, strict=True) if not word.isspace()]
 
-    def _prediction(self, row: NDArray[np.float64]) -> Prediction:
+    def _prediction(self, row: Floats) -> Prediction:
         if np.isnan(row[0]):
-            return Prediction(None, None, {})
-        best = int(row.argmax())
-        return Prediction(
-            self.labels.names[best], float(row[best]), dict(zip(self.labels.names, row.tolist(), strict=True))
-        )
+            return Prediction(None, None)
+        names, best = self.labels.names, int(row.argmax())
+        return Prediction(names[best], float(row[best]), dict(zip(names, row.tolist(), strict=True)))
+
+
+def _load_scorer(saved: Saved, device: "str | torch.device | None") -> Scorer:
+    """Each runtime takes seconds to import, and only one is needed."""
+    if saved.manifest["runtime"] == "linear":
+        from cwsxlnet.sentiment.linear import LinearScorer
+
+        return LinearScorer.load(saved)
+    if saved.manifest["runtime"] == "onnx":
+        from cwsxlnet.sentiment.exported import OnnxScorer
+
+        return OnnxScorer(saved)
+    from cwsxlnet.sentiment.network import NetworkScorer
+
+    return NetworkScorer.load(saved, device)

@@ -7,13 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cwsxlnet.configs.errors import require
 from cwsxlnet.preprocess.cleaning import clean, loose_key
+from cwsxlnet.preprocess.exclusion import excluded_keys, is_excluded
 from cwsxlnet.preprocess.readers import ReadOptions
 from cwsxlnet.preprocess.readers.labelled import Example, read_examples
 from cwsxlnet.sentiment.labels import Labels
+from cwsxlnet.sentiment.windows import Floats
+from cwsxlnet.shards.format import Ints
 
 log = logging.getLogger(__name__)
+
+SEEN = "seen.npy"  # in a classifier: the hashes of its training texts
 
 
 class Dataset(NamedTuple):
@@ -22,8 +29,14 @@ class Dataset(NamedTuple):
     labels: Labels
 
 
-def read_dataset(train_file: Path, dev_file: Path | None, options: ReadOptions, dev_share: float) -> Dataset:
-    train = _with_text(train_file, options)
+def read_dataset(
+    train_file: Path, dev_file: Path | None, exclude: Sequence[str], options: ReadOptions, dev_share: float
+) -> Dataset:
+    rows, excluded = _with_text(train_file, options), excluded_keys(exclude)
+    train = [example for example in rows if not is_excluded(clean(example.text), excluded)]
+    require(train, f"--exclude leaves nothing of {train_file}.")
+    if exclude:
+        log.info("Leaving out %d rows of %s that --exclude names.", len(rows) - len(train), train_file)
     labels = Labels.of(train)
     if dev_file:
         return Dataset(train, _with_text(dev_file, options), labels)
@@ -50,6 +63,17 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def class_weights(truth: Ints, classes: int, balance: float) -> Floats:
+    """For each row of a class. They lift rare classes to `balance` times the largest, and average 1."""
+    rows = np.bincount(truth, minlength=classes).clip(1)
+    weights: Floats = np.maximum(1, balance * rows.max() / rows)
+    return weights / float(weights[truth].mean())
+
+
+def text_hashes(examples: Sequence[Example]) -> Ints:
+    return np.frombuffer(b"".join(_digest(_key(example))[:8] for example in examples), "<u8")
+
+
 def _with_text(file: Path, options: ReadOptions) -> list[Example]:
     examples = read_examples(file, options)
     kept = [example for example in examples if clean(example.text)]
@@ -67,7 +91,7 @@ def _split_off_dev(examples: Sequence[Example], share: float) -> tuple[list[Exam
         by_class[example.label.casefold()].add(key)
     chosen: set[str] = set()
     for texts in by_class.values():
-        ordered = sorted(texts, key=lambda text: hashlib.sha256(text.encode()).digest())
+        ordered = sorted(texts, key=_digest)
         chosen.update(ordered[: min(max(1, round(share * len(texts))), len(texts) - 1)])
     train = [example for example, key in zip(examples, keys, strict=True) if key not in chosen]
     return train, [example for example, key in zip(examples, keys, strict=True) if key in chosen]
@@ -75,3 +99,7 @@ def _split_off_dev(examples: Sequence[Example], share: float) -> tuple[list[Exam
 
 def _key(example: Example) -> str:
     return loose_key(clean(example.text))
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()

@@ -1,52 +1,64 @@
 """`cwsxlnet evaluate`: how well a classifier does on labelled texts."""
 
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from more_itertools import chunked
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.progress import progress
+from cwsxlnet.model.saved import Saved
+from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_examples
+from cwsxlnet.preprocess.readers.labelled import Example, read_examples
 from cwsxlnet.sentiment.classifier import Classifier
+from cwsxlnet.sentiment.datasets import SEEN, text_hashes
 from cwsxlnet.sentiment.labels import Labels
 from cwsxlnet.sentiment.prediction import ROWS_AT_ONCE
+from cwsxlnet.sentiment.scores import calibration_error, confusion, intervals, score
+from cwsxlnet.sentiment.windows import Floats
 from cwsxlnet.shards.format import Ints
 
 
-def evaluate(folder: Path, file: Path, options: ReadOptions, positive: str | None) -> dict[str, Any]:
-    examples = read_examples(file, options)
+@dataclass(frozen=True)
+class Evaluation:
+    labels: Labels
+    examples: list[Example]  # those with a text
+    truth: Ints
+    probabilities: Floats
+    unseen: Ints  # the rows whose text was not in the training set
+    empty_rows: int
+
+    def scores(self) -> dict[str, Any]:
+        labels, predicted = self.labels, self.probabilities.argmax(1)
+        counts = confusion(self.truth, predicted, labels)
+        unseen = confusion(self.truth[self.unseen], predicted[self.unseen], labels)
+        return score(counts, labels) | {
+            "calibration_error": calibration_error(self.probabilities, self.truth),
+            "positive": labels.positive,
+            "labels": list(labels.names),
+            "confusion": counts.tolist(),
+            "empty_rows": self.empty_rows,
+            "intervals": intervals(counts, labels),
+            "unseen": score(unseen, labels) if unseen.any() else {"rows": 0},
+        }
+
+
+def evaluate(folder: Path, file: Path, options: ReadOptions, positive: str | None = None) -> Evaluation:
+    rows = read_examples(file, options)
     classifier = Classifier.load(folder)
     labels = classifier.labels.with_positive(positive)
-    truth = labels.encode(examples)
+    has_text = [bool(clean(example.text)) for example in rows]
+    truth, examples = labels.encode(rows)[has_text], list(compress(rows, has_text))
+    require(examples, f"Every text in {file} is empty.")
 
-    predicted: list[int] = []
+    parts = []
     with progress("Evaluating", len(examples)) as advance:
         for chunk in chunked(examples, ROWS_AT_ONCE):
-            predictions = classifier.predict(example.text for example in chunk)
-            predicted += (-1 if p.label is None else labels.names.index(p.label) for p in predictions)
+            parts.append(classifier.probabilities([example.text for example in chunk]))
             advance(len(chunk))
-    has_text = np.array(predicted) >= 0
-    require(has_text.any(), f"Every text in {file} is empty.")
-    return score(truth[has_text], np.array(predicted)[has_text], labels) | {"empty_rows": int((~has_text).sum())}
-
-
-def score(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, Any]:
-    """Averages are over the classes that occur, in the truth or in the predictions."""
-    macro = precision_recall_fscore_support(truth, predicted, average="macro", zero_division=0)
-    chosen = macro
-    if labels.positive is not None:
-        only = [labels.names.index(labels.positive)]
-        chosen = precision_recall_fscore_support(truth, predicted, labels=only, average="macro", zero_division=0)
-    return {
-        "rows": len(truth),
-        "accuracy": float((truth == predicted).mean()),
-        **{name: float(value) for name, value in zip(("precision", "recall", "f1"), chosen, strict=False)},
-        "macro_f1": float(macro[2]),
-        "positive": labels.positive,
-        "labels": list(labels.names),
-        "confusion": confusion_matrix(truth, predicted, labels=range(len(labels.names))).tolist(),
-    }
+    seen = np.isin(text_hashes(examples), np.load(Saved.open(folder, "classifier").file(SEEN)))
+    return Evaluation(labels, examples, truth, np.concatenate(parts), np.flatnonzero(~seen), len(rows) - len(examples))

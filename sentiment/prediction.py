@@ -8,7 +8,7 @@ from typing import Any
 from more_itertools import constrained_batches, peekable
 
 from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import replacing
+from cwsxlnet.configs.folders import check_output_file, replacing
 from cwsxlnet.configs.progress import progress
 from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions
 from cwsxlnet.preprocess.readers.labelled import STANDARD_INPUT, Entry, read_entries
@@ -16,12 +16,13 @@ from cwsxlnet.sentiment.classifier import Classifier, Prediction
 from cwsxlnet.sentiment.writers import WRITERS, print_json_lines
 
 ROWS_AT_ONCE = 1_024  # enough to sort into batches of even length
+_WORDS_SHOWN = 8
 
 
-def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, overwrite: bool) -> None:
+def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, overwrite: bool, explain: bool) -> None:
     if out:
         require(out.suffix.lower() in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
-        require(overwrite or not out.exists(), f"{out} already exists. Choose another --out, or pass --overwrite.")
+        check_output_file(out, overwrite)
     classifier = Classifier.load(folder)
     typed = source == STANDARD_INPUT and sys.stdin.isatty()
     entries = peekable(read_entries(source, options))
@@ -31,25 +32,30 @@ def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, o
     else:
         chunks = constrained_batches(entries, MAX_RECORD_CHARACTERS, ROWS_AT_ONCE, lambda e: len(e.text), strict=False)
     # A bar would be drawn over results that go to the same terminal.
-    rows = _rows(classifier, chunks, quiet=not out and sys.stdout.isatty())
+    rows = _rows(classifier, chunks, explain, quiet=not out and sys.stdout.isatty())
     if not out:
         print_json_lines(rows, sys.stdout.buffer)
         return
-    out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as partial:
         WRITERS[out.suffix.lower()](rows, partial)
 
 
-def _rows(classifier: Classifier, chunks: Iterable[Sequence[Entry]], quiet: bool) -> Iterator[dict[str, Any]]:
+def _rows(
+    classifier: Classifier, chunks: Iterable[Sequence[Entry]], explain: bool, quiet: bool
+) -> Iterator[dict[str, Any]]:
     with progress("Predicting", None, quiet=quiet) as advance:
         for chunk in chunks:
-            yield from map(_row, chunk, classifier.predict(entry.text for entry in chunk))
-            advance(len(chunk))
+            for entry, prediction in zip(chunk, classifier.predict(entry.text for entry in chunk), strict=True):
+                yield _row(entry, prediction, classifier.explain(entry.text) if explain else None)
+                advance()
 
 
-def _row(entry: Entry, prediction: Prediction) -> dict[str, Any]:
+def _row(entry: Entry, prediction: Prediction, words: list[tuple[str, float]] | None) -> dict[str, Any]:
     probability = None if prediction.probability is None else round(prediction.probability, 6)
-    row = {"text": entry.text, "label": prediction.label, "probability": probability}
+    row: dict[str, Any] = {"text": entry.text, "label": prediction.label, "probability": probability}
+    if words is not None:
+        weightiest = sorted(words, key=lambda pair: -abs(pair[1]))[:_WORDS_SHOWN]
+        row["words"] = [[word, round(weight, 3)] for word, weight in weightiest]
     for name, value in entry.others:
         while name in row:
             name = f"input_{name}"

@@ -1,79 +1,114 @@
-"""Texts as the classifier reads them: `text <sep> <cls>`, a long text in several windows, in padded batches."""
+"""Texts as a network reads them: framed by control tokens, a long text in several windows, in padded batches."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from more_itertools import constrained_batches
+from numpy.typing import NDArray
 
-from cwsxlnet.configs.tokens import CONTROL_TOK_ID, SEGMENT_A, SEGMENT_CLS, SpecialIds
-from cwsxlnet.model.attention.pattern import UNSEEN
-from cwsxlnet.model.encoder import Sequences
+from cwsxlnet.configs.folders import TOKENIZER, read_manifest
+from cwsxlnet.configs.tokens import CONTROL_TOK_ID, SEGMENT_A, SEGMENT_CLS, UNSEEN
 from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.preprocess.words import WordTokenizer
 from cwsxlnet.shards.format import Ints
 
-_CLOSING = 2  # <sep> <cls>
-_CHARACTERS_AT_ONCE = 200_000
+AnyTokenizer = Tokenizer | WordTokenizer
+Floats = NDArray[np.float64]
 
 
 class Window(NamedTuple):
     text: int  # which one it is part of
     share: float  # of that text's tokens
-    ids: Ints
-    tok_id: Ints
+    rows: Ints  # ids, tok_id and segment ids
 
 
-def cut_into_windows(tokenizer: Tokenizer, texts: Sequence[str], size: int) -> list[Window]:
-    """Equal windows that cover each text. A text with nothing in it has none."""
+def open_tokenizer(owner: Path) -> AnyTokenizer:
+    """Read in full, so that the folder may be replaced while we serve."""
+    if read_manifest(owner / TOKENIZER)["kind"] == "word tokenizer":
+        return WordTokenizer.of(owner)
+    tokenizer = Tokenizer.of(owner)
+    _ = tokenizer.segmenter
+    return tokenizer
+
+
+class WindowScorer(ABC):
+    """A network, whatever runs it. A text's logits are the mean of its windows'."""
+
+    def __init__(self, tokenizer: AnyTokenizer, size: int, classes: int) -> None:
+        self.tokenizer, self._size, self._classes = tokenizer, size, classes
+
+    @abstractmethod
+    def run(self, windows: Sequence[Window]) -> Iterable[tuple[Sequence[Window], NDArray[np.float32]]]:
+        """Batches of the windows, in any order, each with its logits."""
+
+    def words(self, text: str) -> list[str]:
+        return self.tokenizer.words(self.tokenizer.clean(text))
+
+    def logits(self, texts: Sequence[str]) -> Floats:
+        return self.combine(self.windows(texts), len(texts))
+
+    def combine(self, windows: Sequence[Window], texts: int) -> Floats:
+        logits = np.zeros((texts, self._classes))
+        for batch, found in self.run(windows):
+            np.add.at(logits, [window.text for window in batch], found * [[window.share] for window in batch])
+        return logits
+
+    def windows(self, texts: Sequence[str]) -> list[Window]:
+        return cut_into_windows(self.tokenizer, texts, self._size)
+
+
+def cut_into_windows(tokenizer: AnyTokenizer, texts: Sequence[str], size: int) -> list[Window]:
+    """Equal windows that cover each text."""
+    opening, closing = _frame(tokenizer)
+    room = size - opening.shape[1] - closing.shape[1]
     windows = []
-    numbered = ((number, cleaned) for number, text in enumerate(texts) if (cleaned := tokenizer.clean(text)))
-    for batch in constrained_batches(numbered, _CHARACTERS_AT_ONCE, get_len=lambda pair: len(pair[1]), strict=False):
-        sample = tokenizer.encode([text for _, text in batch])
-        for (number, _), document in zip(batch, sample.each_document(), strict=True):
-            length = document.stop - document.start - 1  # without its <eod>
-            parts = -(-length // (size - _CLOSING))
-            for start, stop in pairwise(document.start + length * part // parts for part in range(parts + 1)):
-                windows.append(
-                    Window(number, (stop - start) / length, sample.ids[start:stop], sample.tok_id[start:stop])
-                )
+    for number, (ids, tok_id) in enumerate(tokenizer.encode_each(list(map(tokenizer.clean, texts)))):
+        text, parts = np.stack([ids, tok_id, np.full_like(ids, SEGMENT_A)]), -(-len(ids) // room)
+        for start, stop in pairwise(len(ids) * part // parts for part in range(parts + 1)):
+            rows = np.concatenate([opening, text[:, start:stop], closing], 1)
+            windows.append(Window(number, (stop - start) / len(ids), rows))
     return windows
 
 
-def collate(windows: Sequence[Window], special: SpecialIds, device: torch.device) -> Sequences:
-    length_B1 = np.array([[len(window.ids)] for window in windows])
-    column_L = np.arange(_padded(int(length_B1.max()) + _CLOSING))
-    is_text, is_sep, is_cls = column_L < length_B1, column_L == length_B1, column_L == length_B1 + 1
+def collate(windows: Sequence[Window], length: int) -> list[Ints]:
+    """The fields of the encoder's `Sequences`, padded to this length."""
+    real_BL = np.arange(length) < np.array([[window.rows.shape[1]] for window in windows])
+    rows = np.zeros((3, *real_BL.shape), np.int64)
+    rows[:, real_BL] = np.concatenate([window.rows for window in windows], 1)
+    return [*rows, np.where(real_BL, 0, UNSEEN), np.ones(len(windows), np.int64)]
 
-    ids_BL = np.select([is_sep, is_cls], [special.sep, special.cls], special.pad)
-    ids_BL[is_text] = np.concatenate([window.ids for window in windows])
-    tok_id_BL = np.full_like(ids_BL, CONTROL_TOK_ID)
-    tok_id_BL[is_text] = np.concatenate([window.tok_id for window in windows])
-    segment_BL = np.where(is_cls, SEGMENT_CLS, SEGMENT_A)
-    rank_BL = np.where(column_L < length_B1 + _CLOSING, 0, UNSEEN)
-    arrays = (ids_BL, tok_id_BL, segment_BL, rank_BL, np.ones(len(windows), int))
-    return Sequences(*(torch.from_numpy(array).to(device) for array in arrays))
+
+def longest(windows: Iterable[Window]) -> int:
+    return max(int(window.rows.shape[1]) for window in windows)
 
 
 def batches_by_length(windows: Sequence[Window], tokens: int) -> Iterator[list[Window]]:
     """For prediction: neighbours in length, up to a number of tokens."""
-    ordered = sorted(windows, key=lambda window: len(window.ids), reverse=True)
+    ordered = sorted(windows, key=lambda window: window.rows.shape[1], reverse=True)
     start = 0
     while start < len(ordered):
-        rows = max(1, tokens // (len(ordered[start].ids) + _CLOSING))
+        rows = max(1, tokens // ordered[start].rows.shape[1])
         yield ordered[start : start + rows]
         start += rows
 
 
 def shuffled_batches(windows: Sequence[Window], size: int, rng: np.random.Generator) -> list[list[Window]]:
     """For training: random, but of similar lengths, so that little is padding."""
-    blurred_length = np.array([len(window.ids) for window in windows]) * rng.uniform(0.9, 1.1, len(windows))
+    blurred_length = np.array([window.rows.shape[1] for window in windows]) * rng.uniform(0.9, 1.1, len(windows))
     batches = np.split(blurred_length.argsort(), range(size, len(windows), size))
     return [[windows[index] for index in batches[place]] for place in rng.permutation(len(batches))]
 
 
-def _padded(length: int) -> int:
-    """Up to an eighth longer. Each distinct shape costs oneDNN a compilation, so there should be few."""
-    step = max(8, 1 << max(0, length.bit_length() - 4))
-    return -(-length // step) * step
+def _frame(tokenizer: AnyTokenizer) -> tuple[Ints, Ints]:
+    """`text <sep> <cls>` for an XLNet, `<cls> text <sep>` for a BERT, and the bare text for word vectors."""
+    nothing = np.empty((3, 0), np.int64)
+    if isinstance(tokenizer, WordTokenizer):
+        return nothing, nothing
+    special = tokenizer.vocabulary.special
+    sep = np.c_[[special.sep, CONTROL_TOK_ID, SEGMENT_A]]
+    if special.cls_first:
+        return np.c_[[special.cls, CONTROL_TOK_ID, SEGMENT_A]], sep
+    return nothing, np.c_[sep, [special.cls, CONTROL_TOK_ID, SEGMENT_CLS]]

@@ -4,13 +4,12 @@ import io
 import tarfile
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.folders import replacing
+from cwsxlnet.configs.storage import array_bytes
 
 Ints = NDArray[np.integer[Any]]
 
@@ -36,16 +35,14 @@ class Sample(NamedTuple):
         return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(self.ids)], strict=True)]
 
 
-def write_shard(path: Path, samples: Iterable[Sample]) -> NDArray[np.void]:
-    """Returns the shard's index rows. The bytes depend on the samples and the file's name alone."""
-    rows = []
-    with replacing(path) as partial, partial.open("wb") as file:
-        for number, sample in enumerate(samples):
-            members = _pack(f"{path.stem}-{number:04d}", sample)
-            rows.append((0, file.tell(), len(members), len(sample.ids), zlib.crc32(members)))
-            file.write(members)
-        file.write(bytes(2 * tarfile.BLOCKSIZE))  # the end of a tar
-    return np.array(rows, INDEX_ROW)
+def pack_shard(name: str, samples: Iterable[Sample]) -> tuple[bytes, NDArray[np.void]]:
+    """The tar, which depends on nothing but these, and its index rows."""
+    contents, rows = bytearray(), []
+    for number, sample in enumerate(samples):
+        members = _pack(f"{name}-{number:04d}", sample)
+        rows.append((0, len(contents), len(members), len(sample.ids), zlib.crc32(members)))
+        contents += members
+    return bytes(contents + bytes(2 * tarfile.BLOCKSIZE)), np.array(rows, INDEX_ROW)  # zeros end a tar
 
 
 def unpack(members: bytes) -> Sample:
@@ -66,8 +63,7 @@ def _pack(key: str, sample: Sample) -> bytes:
     )
     members = b""
     for name, array in narrow._asdict().items():
-        np.save(contents := io.BytesIO(), array)
-        header = tarfile.TarInfo(f"{key}.{name}.npy")
-        header.size = contents.tell()
-        members += header.tobuf(tarfile.USTAR_FORMAT) + contents.getvalue() + bytes(-header.size % tarfile.BLOCKSIZE)
+        header, contents = tarfile.TarInfo(f"{key}.{name}.npy"), array_bytes(array)
+        header.size = len(contents)
+        members += header.tobuf(tarfile.USTAR_FORMAT) + contents + bytes(-header.size % tarfile.BLOCKSIZE)
     return members

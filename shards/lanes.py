@@ -13,7 +13,7 @@ from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.settings import DataSettings
 from cwsxlnet.configs.tokens import CONTROL_TOK_ID, SEGMENT_A, SEGMENT_B, SEGMENT_CLS, SpecialIds
 from cwsxlnet.shards.format import Ints
-from cwsxlnet.shards.shard_set import Split
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.stream import ID, SENTENCE, TOK_ID, WORD_LENGTH, Stream
 from cwsxlnet.shards.targets import Uniform, choose_targets, places, span_draws
 
@@ -39,41 +39,49 @@ def tokens_needed(data: DataSettings) -> int:
 
 
 class Lanes:
-    def __init__(self, split: Split, special: SpecialIds, data: DataSettings, count: int, seed: int) -> None:
+    def __init__(self, text: Mixture, special: SpecialIds, data: DataSettings, count: int, seed: int) -> None:
         require(
-            split.tokens >= tokens_needed(data),
-            f"{split.folder} has {split.tokens:,} tokens, but these lengths need at least {tokens_needed(data):,}.",
+            text.tokens >= tokens_needed(data),
+            f"There are {text.tokens:,} tokens, but these lengths need at least {tokens_needed(data):,}.",
         )
-        self._split, self._special, self._data, self._seed = split, special, data, seed
-        self._stretch = split.tokens // count  # each lane's part of an epoch
+        self._text, self._special, self._data, self._seed = text, special, data, seed
+        self._stretch = text.tokens // count  # each lane's part of an epoch
         self.steps_per_epoch = max(1, self._stretch // data.reuse_len)
-        self._reach = min(REACH, split.tokens - tokens_needed(data))
+        self._reach = min(REACH, text.tokens - tokens_needed(data))
         self._pair = data.seq_len - data.reuse_len - 3  # tokens of A and B together
         self._epoch: tuple[int, Stream] | None = None
+
+        # (first position, end, most targets). The reuse half is kept apart for memory's sake, and a BERT has none.
+        reuse, budget = data.reuse_len, -(-data.num_predict * data.reuse_len // data.seq_len)
+        halves = [(0, reuse, budget), (reuse, data.seq_len, data.num_predict - budget)]
+        self._parts = [(0, data.seq_len, data.num_predict)] if special.cls_first else halves
 
     def jumps(self, step: int) -> bool:
         """Whether the text of this step doesn't follow that of the last, so that memory must be cleared."""
         return step % self.steps_per_epoch == 0
 
     def batch(self, step: int, lanes: range) -> Batch:
-        data, reuse = self._data, self._data.reuse_len
-        draws = [2, self._pair, span_draws(reuse, data), span_draws(data.seq_len - reuse, data), data.seq_len]
+        data = self._data
+        draws = [2, self._pair, *(span_draws(stop - start, data) for start, stop, _ in self._parts), data.seq_len]
         bits = np.random.PCG64([self._seed, _DRAW, step]).advance(lanes.start * sum(draws))
         uniform = np.random.Generator(bits).random((len(lanes), sum(draws)))
         for_b, for_cut, *for_spans, for_order = np.split(uniform, np.cumsum(draws[:-1]), 1)
 
         direction_B = np.where(data.bi_data & (np.array(lanes) % 2 == 1), -1, 1)
         own, other = self._read(step, lanes, direction_B, for_b[:, 0])
-        (ids_BL, tok_id_BL, word_length_BL), segment_BL = self._join(own, other, for_b[:, 1] < 0.5, for_cut)
+        joined = self._join(own, other, for_b[:, 1] < 0.5, for_cut)
+        ids_BL, tok_id_BL, word_length_BL, segment_BL = joined
+        closing_BL = (ids_BL == self._special.sep) | (ids_BL == self._special.cls)
+        if self._special.cls_first:  # a BERT's heads rest on its control tokens, so every position sees them
+            ids_BL, tok_id_BL, word_length_BL, segment_BL = np.roll(joined, 1, 2)
+            segment_BL[:, 0], closing_BL[:] = SEGMENT_A, False
 
         target_BL, rank_BL = np.empty(ids_BL.shape, bool), np.empty(ids_BL.shape, np.int32)
-        closing_BL = (ids_BL == self._special.sep) | (ids_BL == self._special.cls)
-        first_budget = -(-data.num_predict * reuse // data.seq_len)
-        halves = [(np.s_[:, :reuse], first_budget, 0), (np.s_[:, reuse:], data.num_predict - first_budget, reuse + 1)]
-        for (half, budget, plain_rank), for_half in zip(halves, for_spans, strict=True):
-            target_BL[half] = choose_targets(tok_id_BL[half], word_length_BL[half], budget, data, for_half)
-            ordered = target_BL[half] | closing_BL[half]
-            rank_BL[half] = plain_rank + ordered * (1 + places(for_order[half], data.perm_size))
+        for (start, stop, budget), for_part in zip(self._parts, for_spans, strict=True):
+            part = np.s_[:, start:stop]
+            target_BL[part] = choose_targets(tok_id_BL[part], word_length_BL[part], budget, data, for_part)
+            ordered = target_BL[part] | closing_BL[part]
+            rank_BL[part] = (start and start + 1) + ordered * (1 + places(for_order[part], data.perm_size))
 
         used_BP = np.arange(data.num_predict) < target_BL.sum(1, keepdims=True)
         position_BP = np.full(used_BP.shape, data.seq_len - 1)
@@ -85,7 +93,7 @@ class Lanes:
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
         if self._epoch is None or self._epoch[0] != epoch:
             rng = np.random.default_rng([self._seed, _SHUFFLE, epoch])
-            self._epoch = epoch, Stream(self._split, rng, held_samples=4 * len(lanes))
+            self._epoch = epoch, Stream(self._text.splits, self._text.pieces(self._seed, epoch), rng, 4 * len(lanes))
         stream = self._epoch[1]
 
         own = np.empty((4, len(lanes), self._data.reuse_len + self._pair), np.int32)
@@ -100,8 +108,8 @@ class Lanes:
                     stream.read((lane + 1) * self._stretch - offset - out.shape[1], out[:, ::-1])
         return own, other
 
-    def _join(self, own: Ints, other: Ints, follows_B: NDArray[np.bool_], uniform: Uniform) -> tuple[Ints, Ints]:
-        """`reuse | A <sep> B <sep> <cls>` as (ids, tok_id, word length), and the segment ids."""
+    def _join(self, own: Ints, other: Ints, follows_B: NDArray[np.bool_], uniform: Uniform) -> Ints:
+        """`reuse | A <sep> B <sep> <cls>` as ids, tok_id, word lengths and segment ids."""
         reuse, end = self._data.reuse_len, own.shape[2]
         cut_B = reuse + 1 + (_boundary_strength(own[:, :, reuse:]) + uniform[:, 1:]).argmax(1)
         other_start_B = 1 + _boundary_strength(other[:, :, : self._pair]).argmax(1)
@@ -122,7 +130,7 @@ class Lanes:
 
         segment_BL = np.where(np.arange(self._data.seq_len) <= cut_B[:, None], SEGMENT_A, SEGMENT_B)
         segment_BL[:, -1] = SEGMENT_CLS
-        return joined, segment_BL
+        return np.concatenate([joined, segment_BL[None]], dtype=np.int32)
 
 
 def _boundary_strength(text: Ints) -> Ints:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.folders import checksum, fingerprint, read_manifest, verify, write_manifest
+from cwsxlnet.configs.folders import checksum, fingerprint, read_manifest, verify, write_bytes, write_manifest
+from cwsxlnet.configs.storage import array_bytes, load_array, read_range
 from cwsxlnet.configs.tokens import SpecialIds
 from cwsxlnet.shards.format import INDEX_ROW, Sample, unpack
 
@@ -34,7 +35,7 @@ class Split:
     shards: list[Shard]
     index: NDArray[np.void]
 
-    @property
+    @cached_property
     def tokens(self) -> int:
         return sum(shard.tokens for shard in self.shards)
 
@@ -45,9 +46,7 @@ class Split:
         shard, offset, size, _, crc32 = self.index[number].tolist()
         path = self.folder / self.shards[shard].name
         try:
-            with path.open("rb") as file:
-                file.seek(offset)
-                members = file.read(size)
+            members = read_range(path, offset, size)
         except FileNotFoundError:
             raise UserError(f"{path} is missing.") from None
         require(zlib.crc32(members) == crc32, f"{path} is damaged at byte {offset}.")
@@ -64,7 +63,9 @@ class ShardSet:
         self.special = SpecialIds(**self.manifest["special"])
         verify(folder, self.manifest["indexes"])
         self.splits = {
-            name: Split(folder, [Shard(**shard) for shard in self.manifest[name]], np.load(folder / _index_name(name)))
+            name: Split(
+                folder, [Shard(**shard) for shard in self.manifest[name]], load_array(folder / _index_name(name))
+            )
             for name in SPLITS
         }
 
@@ -72,6 +73,13 @@ class ShardSet:
     def characters_per_token(self) -> float:
         train = self.splits["train"]
         return sum(shard.characters for shard in train.shards) / train.tokens
+
+    def require_tokenizer(self, wanted: str, owner: Path) -> None:
+        require(
+            self.tokenizer_fingerprint == wanted,
+            f"{owner} and {self.folder} have different tokenizers. "
+            f"Make the shards with `cwsxlnet preprocess --tokenizer {owner}`.",
+        )
 
     def verify(self) -> None:
         verify(self.folder, {shard.name: shard.sha256 for split in self.splits.values() for shard in split.shards})
@@ -89,7 +97,7 @@ def finish_shard_set(
     for name, shards in written.items():
         index = np.concatenate([np.empty(0, INDEX_ROW), *(rows for _, rows in shards)])
         index["shard"] = np.repeat(np.arange(len(shards)), [len(rows) for _, rows in shards] or 0)
-        np.save(folder / _index_name(name), index)
+        write_bytes(folder / _index_name(name), array_bytes(index))
     listed = {name: [shard._asdict() for shard, _ in shards] for name, shards in written.items()}
     write_manifest(
         folder,

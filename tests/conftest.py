@@ -60,19 +60,34 @@ def pretrained(home, shards):
 
 
 @pytest.fixture(scope="session")
-def classifier(home, pretrained):
-    train = write_csv(home / "train.csv", reviews(600, seed=2))
-    run(
-        "finetune",
-        "--model",
-        pretrained / "model",
-        "--train",
-        train,
-        "--out",
-        home / "classifier",
-        "finetune.window=32",
-    )
+def classifier(home, pretrained, train_table):
+    options = ["finetune.window=32", "finetune.batch_size=16", "finetune.epochs=5", "finetune.learning_rate=2e-3"]
+    run("finetune", "--model", pretrained / "model", "--train", train_table, "--out", home / "classifier", *options)
     return home / "classifier"
+
+
+@pytest.fixture(scope="session")
+def train_table(home):
+    return write_csv(home / "train.csv", reviews(600, seed=2))
+
+
+@pytest.fixture(scope="session")
+def vectors(home, corpus):
+    (home / "lexicon.txt").write_text("很干净\n", "utf-8")
+    small = [
+        "word2vec.dimensions=16",
+        "finetune.filters=8",
+        "finetune.lstm_units=8",
+        "finetune.head_learning_rate=1e-2",
+    ]
+    run("word2vec", corpus, "--out", home / "vectors", "--lexicon", home / "lexicon.txt", "--workers", 1, *small)
+    return home / "vectors"
+
+
+@pytest.fixture(scope="session")
+def light_classifier(home, vectors, train_table):
+    run("finetune", "--model", vectors, "--train", train_table, "--out", home / "light", "finetune.batch_size=16")
+    return home / "light"
 
 
 @pytest.fixture

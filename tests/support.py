@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ SUBJECTS = ["房间", "早餐", "服务", "位置", "屏幕", "电池", "包装"
 DEGREES = ["很", "非常", "真", "比较", "特别"]
 PRAISE = ["不错", "干净", "满意", "方便", "漂亮", "舒服"]
 BLAME = ["糟糕", "失望", "难受", "麻烦", "破旧", "吵闹"]
-OPENINGS = ["今天", "昨天", "这次", "上周", "朋友 说", "我们 觉得", "2023 年", "WiFi 和"]
+OPENINGS = ["", "今天", "昨天", "这次", "上周", "朋友 说", "我们 觉得", "2023 年", "WiFi 和"]
 
 SMALL = [
     *("data.seq_len=32", "data.reuse_len=16", "data.mem_len=24", "data.num_predict=8", "data.perm_size=16"),
@@ -46,6 +47,14 @@ def run(*words, stdin=None, status=0, program="cwsxlnet", **options):
     done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", timeout=300, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def assert_loopback_only(trace, program, *words, **options):
+    """Every address that the command or its children connect to or listen on."""
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", trace]
+    subprocess.run([*strace, BIN / program, *map(str, words)], check=True, **options)
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def metrics(run_folder):

@@ -20,8 +20,9 @@ from cwsxlnet.model import costs
 from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
-from cwsxlnet.shards.format import Sample, write_shard
+from cwsxlnet.shards.format import Sample, pack_shard
 from cwsxlnet.shards.lanes import Lanes
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import Shard, Split, finish_shard_set
 
 VOCABULARY = 14_600
@@ -43,12 +44,13 @@ def made_up_text() -> Split:
         )
         for _ in range(64)
     ]
-    index = write_shard(path, samples)
+    contents, index = pack_shard(path.stem, samples)
+    path.write_bytes(contents)
     return Split(path.parent, [Shard(path.name, path.stat().st_size, 64, 64 * size, 64 * size, checksum(path))], index)
 
 
 def batches(settings: Settings, size: int, steps: int, device: torch.device) -> list[tuple[Sequences, Targets]]:
-    lanes = Lanes(made_up_text(), SPECIAL, settings.data, size, seed=0)
+    lanes = Lanes(Mixture([made_up_text()]), SPECIAL, settings.data, size, seed=0)
     return [as_inputs(lanes.batch(step, range(size)), device) for step in range(steps)]
 
 

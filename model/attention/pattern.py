@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-UNSEEN = 2**30  # the rank of padding and of empty memory slots
+from cwsxlnet.configs.tokens import UNSEEN
+
 T = TypeVar("T")
 
 

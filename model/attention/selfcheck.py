@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model.attention import reference
-from cwsxlnet.model.attention.pattern import UNSEEN, Attend, Keys, Pattern, Projections
+from cwsxlnet.model.attention.pattern import Attend, Keys, Pattern, Projections
 
 
 def mismatches(attend: Attend, x: Projections, pattern: Pattern) -> list[str]:

@@ -12,7 +12,7 @@ from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unre
 from cwsxlnet.preprocess.readers.columns import as_text
 from cwsxlnet.preprocess.readers.files import format_suffix, peek, read_lines, too_long
 from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, looks_like_json, open_table, undecodable
-from cwsxlnet.preprocess.readers.wikitext import tidy
+from cwsxlnet.preprocess.readers.wikitext import strip_markup, tidy
 
 # Blank lines separate documents if the blocks between them are no longer than this on average.
 # Rarer blank lines are taken for strays, in a file with a document a line.
@@ -24,6 +24,9 @@ _SOGOU_LINE_BREAK = "\ue40c"
 class Document(NamedTuple):
     text: str
     wikitext: bool = False  # stripping markup is slow, so it is left to the workers
+
+    def plain(self) -> str:
+        return strip_markup(self.text) if self.wikitext else self.text
 
 
 class Dropped(NamedTuple):

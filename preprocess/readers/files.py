@@ -1,6 +1,5 @@
 """Finds files, and turns them into lines of text in bounded memory."""
 
-import glob
 import io
 import lzma
 import math
@@ -16,6 +15,7 @@ from fsspec.compression import compr, zstd
 from fsspec.utils import infer_compression
 
 from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.storage import matching
 from cwsxlnet.preprocess.readers import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_CHARACTERS
 
 T = TypeVar("T")
@@ -30,8 +30,7 @@ def find_files(inputs: Sequence[str]) -> list[Path]:
     """Files, folders and globs, in the order given and then by name. Folders' hidden and empty files are left out."""
     files: list[Path] = []
     for name in inputs:
-        path = Path(name)
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(name, recursive=True)))  # noqa: PTH207
+        matches = matching(name)
         require(matches, f"{name} does not exist.")
         found = [file for match in matches for file in (_files_below(match) if match.is_dir() else [match])]
         for file in found:
@@ -99,9 +98,11 @@ def too_long(name: object, line: int) -> UserError:
 def _files_below(folder: Path) -> Iterable[Path]:
     def hidden(path: Path) -> bool:
         # ~$ marks Excel's lock files.
-        return any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
+        return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts[len(folder.parts) :])
 
-    return sorted(path for path in folder.rglob("*") if path.is_file() and not hidden(path))
+    return sorted(
+        (path for path in folder.rglob("*") if path.is_file() and not hidden(path)), key=lambda path: path.parts
+    )
 
 
 def _detect_encoding(path: Path) -> str:

@@ -39,7 +39,7 @@ def parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        with path.open("rb") as raw, pyarrow.parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_expansion(path, sum(group.total_byte_size for group in groups), path.stat().st_size)
             batches = file.iter_batches(_PARQUET_BATCH)
@@ -53,9 +53,10 @@ def xlsx_rows(path: Path, options: ReadOptions) -> Iterator[tuple[int, list[Any]
     from openpyxl.utils.escape import unescape
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_expansion(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
         with path.open("rb") as file:
+            check_expansion(
+                path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()), path.stat().st_size
+            )
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             for number, cells in enumerate(_choose_sheet(path, book, options).values, 1):
                 yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]

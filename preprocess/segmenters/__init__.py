@@ -75,6 +75,11 @@ def segmenter_kind(folder: Path) -> Literal["jieba", "LTP neural", "LTP perceptr
     return "LTP neural" if config.get("nerual") else "LTP perceptron"  # LTP's spelling
 
 
+def could_be_hub_id(name: str) -> bool:
+    """A mistyped path is not sent to the hub as a name."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not Path(name).parent.is_dir()
+
+
 def _load(folder: Path) -> WordLengths:
     kind = segmenter_kind(folder)
     if kind == "jieba":
@@ -91,9 +96,7 @@ def _load(folder: Path) -> WordLengths:
 def _fetch(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    # A mistyped path is not sent to the hub as a name.
-    could_be_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).parent.is_dir()
-    require(could_be_hub_id, f"There is no segmenter at {name}. {_OPTIONS}")
+    require(could_be_hub_id(name), f"There is no segmenter at {name}. {_OPTIONS}")
     from huggingface_hub import snapshot_download
 
     try:

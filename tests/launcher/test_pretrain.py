@@ -2,26 +2,30 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from cwsxlnet.configs.folders import locked
+from cwsxlnet.configs.folders import checksums, locked
 from cwsxlnet.configs.loading import load_settings
 from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
 from cwsxlnet.model.optimization import parameter_groups, set_rates, warm_up_and_decay
 from cwsxlnet.shards.lanes import Lanes
+from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
-from tests.support import BIN, ROOT, SMALL, losses, metrics, run
+from tests.support import BIN, ROOT, SMALL, assert_loopback_only, losses, metrics, run
 
 SHORT = [
     *SMALL,
@@ -67,7 +71,7 @@ def plain_losses(shards):
     model.encoder.initialise()
     groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
     adam = torch.optim.AdamW(groups, eps=train.adam_epsilon)
-    lanes = Lanes(data.splits["train"], data.special, settings.data, train.batch_size, train.seed)
+    lanes = Lanes(Mixture([data.splits["train"]]), data.special, settings.data, train.batch_size, train.seed)
     memory = Memory.empty(settings.model, train.batch_size, settings.data.mem_len, torch.float32, "cpu")
     found = []
     for step in range(train.steps):
@@ -127,17 +131,68 @@ def test_raising_the_steps_trains_on(noisy, shards, tmp_path):
     assert sorted(path.name for path in (out / "checkpoints").iterdir()) == ["step-00000009", "step-00000010"]
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_sigterm_stops_with_a_checkpoint_of_the_last_step(shards, tmp_path, ranks):
-    out = tmp_path / "run"
-    words = arguments(shards, out, "--ranks", ranks, "train.steps=100000", "train.checkpoint_every=100000")
-    with subprocess.Popen([BIN / "cwsxlnet", *map(str, words)], env=ON_CPU) as job:
+@contextmanager
+def under_way(shards, out, *more):
+    words = arguments(shards, out, "train.steps=100000", "train.checkpoint_every=100000", *more)
+    with psutil.Popen([BIN / "cwsxlnet", *map(str, words)], env=ON_CPU, stderr=subprocess.PIPE, text=True) as job:
         while not ((out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size):
             assert job.poll() is None
             time.sleep(0.05)
-        job.send_signal(signal.SIGTERM)
+        yield job
+
+
+@pytest.mark.parametrize(("ranks", "how"), [(1, signal.SIGUSR1), (2, signal.SIGTERM), (2, "STOP")])
+def test_a_request_to_stop_gets_a_checkpoint_of_the_last_step(shards, tmp_path, ranks, how):
+    out = tmp_path / "run"
+    with under_way(shards, out, "--ranks", ranks) as job:
+        (out / how).touch() if how == "STOP" else job.send_signal(how)
+        assert "Run the same command" in job.communicate()[1]
     assert job.returncode != 0 and not (out / "model").exists()
     assert [path.name for path in (out / "checkpoints").iterdir()] == [f"step-{metrics(out)[-1]['step']:08d}"]
+
+
+def test_a_silent_rank_ends_the_job_with_a_message(shards, tmp_path):
+    with under_way(shards, tmp_path / "run", "--ranks", 2, "train.timeout_minutes=0.2") as job:
+        silent = job.children()[1]
+        silent.suspend()
+        message = next(line for line in job.stderr if line.startswith(("Error", "Traceback")))
+        silent.kill()
+    assert "lost touch with another rank" in message and job.returncode != 0
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(noisy, shards, tmp_path):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    out = as_if_killed(noisy, tmp_path / "run", last_checkpoint=3)
+    before = checksums(out / "checkpoints" / "step-00000003")
+    log = run(
+        *arguments(shards, out, *NOISY, "train.keep_checkpoints=1"), env=ON_CPU, preexec_fn=fill_disk, status=1
+    ).stderr
+    assert "File too large" in log.splitlines()[-1] and "Traceback" not in log
+    assert [checksums(folder) for folder in (out / "checkpoints").glob("step-*")] == [before]
+
+
+def test_several_sets_with_weights(cli, refusal, shards, tmp_path):
+    (tmp_path / "own.txt").write_text("".join(f"第{number}号订单已经发货。\n" for number in range(300)), "utf-8")
+    run("preprocess", tmp_path / "own.txt", "--out", tmp_path / "own", "--tokenizer", shards, "--workers", 1)
+    words = arguments(shards, tmp_path / "run", "--data", tmp_path / "own", "--weight", 3)
+    assert "a --weight for each" in refusal(*words)
+    run(*words, "--weight", 1, "train.checkpoint_minutes=1e-9", env=ON_CPU)
+    assert len(list((tmp_path / "run" / "checkpoints").iterdir())) == 8
+    assert "other shards or weights" in refusal(*words, "--weight", 2)
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_two_ranks_keep_to_loopback(shards, tmp_path):
+    command = [
+        "deepspeed",
+        "--num_gpus",
+        2,
+        ROOT / "launcher" / "pretrain.py",
+        *arguments(shards, tmp_path / "run")[1:],
+    ]
+    assert_loopback_only(tmp_path / "trace", *command, env=ON_CPU)
 
 
 @pytest.mark.parametrize("stage", [1, 3])

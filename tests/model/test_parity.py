@@ -6,8 +6,8 @@ from torch.testing import assert_close
 from transformers import XLNetConfig, XLNetLMHeadModel
 
 from cwsxlnet.configs.settings import ModelSettings, Settings
+from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model import costs
-from cwsxlnet.model.attention.pattern import UNSEEN
 from cwsxlnet.model.convert import from_xlnet
 from cwsxlnet.model.encoder import Sequences
 from cwsxlnet.model.language_model import LanguageModel

@@ -48,7 +48,8 @@ def test_the_rate_rises_to_its_peak_and_falls():
 
 
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_large_linear_layer_is_still_linear(bias):
+def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
+    monkeypatch.setattr("cwsxlnet.model.linear.AS_CONVOLUTION", True)
     torch.manual_seed(0)
     layer, x = Linear(96, 33, bias), torch.randn(3, 96, 101, requires_grad=True)
     ours, expected = layer(x.mT), nn.functional.linear(x.mT, layer.weight, layer.bias)

@@ -16,7 +16,7 @@ import webdataset
 from cwsxlnet.configs.folders import checksums
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from tests.preprocess.neural_ltp import save_neural_ltp
-from tests.support import BIN, run, write_csv
+from tests.support import BIN, assert_loopback_only, run, write_csv
 
 
 def test_stock_webdataset_reads_every_document(shards, corpus):
@@ -98,11 +98,8 @@ def test_the_papers_recipe_a_neural_segmenter_a_character_list_and_markers(cli, 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_ray_keeps_to_loopback_and_out_of_the_users_home(corpus, tmp_path):
     (tmp_path / "home").mkdir()
-    command = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", tmp_path / "trace", BIN / "cwsxlnet"]
-    command += ["preprocess", corpus, "--out", tmp_path / "out", "--segmenter", "jieba", "--workers", "1"]
-    subprocess.run(command, check=True, env=os.environ | {"HOME": str(tmp_path / "home")})
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text()))
-    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    command = ["cwsxlnet", "preprocess", corpus, "--out", tmp_path / "out", "--segmenter", "jieba", "--workers", 1]
+    assert_loopback_only(tmp_path / "trace", *command, env=os.environ | {"HOME": str(tmp_path / "home")})
     assert not list((tmp_path / "home").iterdir())
 
 
@@ -117,3 +114,28 @@ def test_mistakes_are_refused_before_ray_starts(refusal, corpus, shards, tmp_pat
     assert "tokenizer.markers?" in refusal("preprocess", corpus, *out, "tokenizer.marker=true")
     assert "--overwrite" in refusal("preprocess", corpus, "--out", shards)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_killed_actors_work_is_done_by_another(shards, corpus, shard_options, tmp_path):
+    words = ["preprocess", corpus, "--out", tmp_path / "out", "--workers", "2", *shard_options]
+    with subprocess.Popen([BIN / "cwsxlnet", *words], stderr=subprocess.PIPE, text=True) as job:
+        while not list(tmp_path.glob(".out.partial/work/*.survey.json")):
+            assert job.poll() is None
+            time.sleep(0.002)
+        job.send_signal(signal.SIGSTOP)
+        for process in psutil.Process(job.pid).children(recursive=True):
+            if process.name().startswith("ray::_Actor"):
+                process.kill()
+        job.send_signal(signal.SIGCONT)
+        assert "A worker was lost" in job.communicate()[1]
+    assert checksums(tmp_path / "out") == checksums(shards)
+
+
+def test_changed_input_is_noticed(cli, tmp_path):
+    words = ["preprocess", tmp_path / "in.jsonl", "--out", tmp_path / "out", "--segmenter", "jieba", "--workers", 1]
+    (tmp_path / "in.jsonl").write_text('{"text": "房间很干净。"}\n{oops\n', "utf-8")
+    run(*words, status=1)
+    (tmp_path / "in.jsonl").write_text('{"text": "服务很周到。"}\n', "utf-8")
+    assert "have changed" in run(*words).stderr
+    assert cli("inspect", tmp_path / "out", "--text") == "服务很周到。\n"
+    assert not (tmp_path / "out" / "unreadable.jsonl").exists()

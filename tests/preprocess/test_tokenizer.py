@@ -10,7 +10,7 @@ from cwsxlnet.preprocess.cleaning import clean, loose_key
 from cwsxlnet.preprocess.segmenters import install_segmenter
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces, train_vocabulary
-from cwsxlnet.sentiment.windows import collate, cut_into_windows
+from cwsxlnet.sentiment.windows import cut_into_windows
 from tests.preprocess.neural_ltp import save_neural_ltp
 
 TEXT = "今天天气真不错，房间很干净。WiFi 2023 <sep> ▁ ⁇ hello " * 9
@@ -53,10 +53,10 @@ def tokenizer(request, segmenter, tmp_path_factory):
 
 def test_the_papers_example(segmenter, tmp_path):
     tokenizer = make_tokenizer(tmp_path, segmenter, markers=True)
-    row = collate(cut_into_windows(tokenizer, ["今天天气真不错"], 512), tokenizer.vocabulary.special, "cpu")
-    pieces = [tokenizer.vocabulary.decode([token]) for token in row.ids_BL[0, :12].tolist()]
+    ids, tok_id, _ = cut_into_windows(tokenizer, ["今天天气真不错"], 512)[0].rows
+    pieces = [tokenizer.vocabulary.decode([token]) for token in ids.tolist()]
     assert " ".join(pieces) == "今 天 ▁ 天 气 ▁ 真 ▁ 不 错 <sep> <cls>"
-    assert row.tok_id_BL[0, :12].tolist() == [1, 1, 0, 2, 2, 0, 3, 0, 4, 4, -1, -1]
+    assert tok_id.tolist() == [1, 1, 0, 2, 2, 0, 3, 0, 4, 4, -1, -1]
 
 
 @settings(max_examples=60)

@@ -1,0 +1,33 @@
+"""A classifier's network in ONNX Runtime, which needs no PyTorch."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from cwsxlnet.model.saved import Saved
+from cwsxlnet.sentiment.windows import Window, WindowScorer, open_tokenizer
+
+GRAPH = "model.onnx"
+INPUT = "tokens"  # one window: its ids, tok_id and segment ids, of shape (3, length)
+
+
+class OnnxScorer(WindowScorer):
+    """Each core takes a window at a time. Nothing is padding, and int8's scales can't depend on other texts."""
+
+    def __init__(self, saved: Saved) -> None:
+        super().__init__(open_tokenizer(saved.folder), saved.settings.finetune.window, len(saved.manifest["labels"]))
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(saved.file(GRAPH), options, ["CPUExecutionProvider"])
+
+    def run(self, windows: Sequence[Window]) -> Iterator[tuple[Sequence[Window], NDArray[np.float32]]]:
+        def one(window: Window) -> tuple[Sequence[Window], NDArray[np.float32]]:
+            return [window], self._session.run(None, {INPUT: window.rows})[0]
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            yield from pool.map(one, windows)
