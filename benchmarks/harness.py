@@ -35,13 +35,16 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
         return str(value)
 
+    return "\n".join("| " + " | ".join(map(cell, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
     print(f"\n{device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(cell, row)) + " |")
+    print(markdown_table(header, rows))

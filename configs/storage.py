@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from cwsxlnet.configs.errors import UserError, require
 
 # Workers write what the driver then lists, so a listing must not be remembered.
-_S3_OPTIONS = {
+_S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,
-    "default_block_size": 4 * 2**20,
+    "default_block_size": 8 * 2**20,
     "config_kwargs": {"retries": {"mode": "standard", "max_attempts": 6}},
 }
 
@@ -34,10 +34,16 @@ def locate(name: str) -> Path:
     require(name.startswith("s3://"), f"{name} can't be opened: the only kind of URL that works is s3://.")
     try:
         import s3fs  # noqa: F401
+        from botocore.exceptions import BotoCoreError
         from upath import UPath
     except ImportError:
         raise UserError('s3:// needs an extra. In the source folder, run: pip install ".[s3]"') from None
-    return cast(Path, UPath(name.rstrip("/"), **_S3_OPTIONS))
+    path = cast(Path, UPath(name.rstrip("/"), **_S3_OPTIONS))
+    try:
+        path.exists()  # so that missing credentials or a wrong endpoint get one message, at the start
+    except BotoCoreError as error:
+        raise UserError(f"{name} can't be reached: {error}") from None
+    return path
 
 
 def matching(pattern: str) -> list[Path]:
@@ -46,7 +52,7 @@ def matching(pattern: str) -> list[Path]:
     if path.exists():
         return [path]
     if is_remote(path):
-        return [locate(f"s3://{name}") for name in sorted(path.fs.glob(path.path))]
+        return [path.with_segments(f"s3://{name}") for name in sorted(path.fs.glob(path.path))]
     return sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
 
 
@@ -58,7 +64,7 @@ def identity(file: Path) -> tuple[str, int, float]:
 
 def read_range(path: Path, start: int, count: int) -> bytes:
     if is_remote(path):
-        return bytes(cast(Any, path).fs.cat_file(str(path), start, start + count))
+        return bytes(cast(Any, path).fs.cat_file(str(path), start=start, end=start + count))
     with path.open("rb") as file:
         file.seek(start)
         return file.read(count)

@@ -41,7 +41,7 @@ def run_demo(out: Path, overwrite: bool) -> None:
     stage(segmenter, "train-segmenter", source / "tag" / "199801.txt", "--out", segmenter, "--epochs", 2)
     stage(shards, "preprocess", train, "--out", shards, "--segmenter", segmenter, "--config", "tiny")
     _run("inspect", shards)
-    stage(run / "model", "pretrain", "--config", "tiny", "--data", shards, "--out", run)
+    stage(run / "model", "pretrain", "--config", "tiny", "--data", shards, "--out", run, "train.steps=600")
     stage(classifier, "finetune", "--model", run / "model", "--train", train, "--dev", dev, "--out", classifier)
     _run("evaluate", classifier, test)
     _run("predict", classifier, data / "examples.txt")

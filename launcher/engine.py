@@ -6,6 +6,7 @@ This is the only file that imports it.
 import logging
 import warnings
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import deepspeed
@@ -45,6 +46,8 @@ class Engine:
         warnings.filterwarnings("ignore", "`torch.distributed.* is deprecated", FutureWarning)  # DeepSpeed's calls
 
         train = plan.settings.train
+        # The group that DeepSpeed would make for itself waits half an hour for a silent rank.
+        zero.groups._WORLD_GROUP = torch.distributed.new_group(timeout=timedelta(minutes=train.timeout_minutes))
         groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
         if plan.world.device.type == "cpu":
             # ZeRO copies a group's gradients several times. Small groups reuse memory that is still in cache.

@@ -113,7 +113,7 @@ def test_an_imported_bert_pretrains_and_becomes_a_classifier(cli, refusal, corpu
     run("preprocess", corpus, "--out", shards, "--tokenizer", model, "--workers", 1)
     assert "--init" in refusal("pretrain", "--data", shards, "--out", out)
     assert "data.mem_len" in refusal("pretrain", "--data", shards, "--out", out, "--init", model, "data.mem_len=8")
-    run("pretrain", "--init", model, "--data", shards, "--out", out, "train.steps=60", "train.learning_rate=1e-2")
+    run("pretrain", "--init", model, "--data", shards, "--out", out, "train.steps=200", "train.learning_rate=1e-2")
     assert losses(out)[-1] < losses(out)[0] - 0.5
 
     options = ["--head", "cls", "finetune.learning_rate=1e-2", "finetune.head_learning_rate=1e-2", "finetune.epochs=10"]

@@ -158,6 +158,7 @@ def test_a_silent_rank_ends_the_job_with_a_message(shards, tmp_path):
         message = next(line for line in job.stderr if line.startswith(("Error", "Traceback")))
         silent.kill()
     assert "lost touch with another rank" in message and job.returncode != 0
+    assert "12000ms" in message  # not DeepSpeed's half hour
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(noisy, shards, tmp_path):
