@@ -6,6 +6,7 @@ DATA holds sentiment/{shopping,hotel,weibo}/{train,dev,test}.*, lexicons/ and co
 """
 
 import argparse
+import csv
 import json
 import os
 import re
@@ -20,8 +21,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.harness import markdown_table
+from cwsxlnet.configs.folders import replacing
+from cwsxlnet.preprocess.readers import ReadOptions
+from cwsxlnet.preprocess.readers.labelled import read_examples
 
 DOCS = Path(__file__).parent.parent / "docs"
+WEIBO_ROWS = 20_000
 FEATURES = ["W2V", "SL-W2V", "SL-W2V-Plus"]
 SINGLE = ["cnn", "lstm", "bilstm"]
 SECOND = ["svm", *SINGLE, "cnn-bilstm", "cnn-bilstm-attention"]
@@ -37,7 +42,14 @@ class Lab:
     threads: int
 
     def file(self, dataset: str, split: str) -> Path:
-        return next((self.data / "sentiment" / dataset).glob(f"{split}.*"))
+        whole = next((self.data / "sentiment" / dataset).glob(f"{split}.*"))
+        if (dataset, split) != ("weibo", "train"):
+            return whole
+        if not (part := self.work / "weibo-train.csv").exists():
+            rows = [example[:2] for example in read_examples(whole, ReadOptions())[:WEIBO_ROWS]]
+            with replacing(part) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows([("text", "label"), *rows])
+        return part
 
     def run(self, *words: object) -> str:
         command, threads = [sys.executable, "-m", "cwsxlnet", *map(str, words)], {"OMP_NUM_THREADS": str(self.threads)}

@@ -1,8 +1,12 @@
-"""The one exception that commands show as a message instead of a traceback."""
+"""The exceptions that commands show as a message instead of a traceback."""
 
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and, where there is one, the fix."""
+
+
+class LostRank(UserError):
+    """Any rank may report it, because the one that speaks for the others may be the one that is lost."""
 
 
 def require(condition: object, message: str) -> None:

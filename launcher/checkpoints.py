@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.configs.folders import (
+    checksum,
     checksums,
     copy_tokenizer,
     partial_path,
@@ -22,6 +23,7 @@ from cwsxlnet.configs.folders import (
 )
 from cwsxlnet.launcher.engine import Engine
 from cwsxlnet.launcher.plan import Plan
+from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.run_folder import CHECKPOINTS, checkpoint_folders
 from cwsxlnet.launcher.state import State, Tally
 from cwsxlnet.model.memory import Memory
@@ -39,16 +41,19 @@ class Checkpoint:
     manifest: dict[str, Any]
 
     @classmethod
-    def newest(cls, run: Path) -> "Checkpoint | None":
-        """The newest that is whole."""
+    def newest(cls, run: Path, world: World) -> "Checkpoint | None":
+        """The newest that is whole. The ranks share out the checking: the lanes' memory grows with their number."""
         folders = checkpoint_folders(run)
         for folder in reversed(folders):
+            damage = ""
             try:
                 manifest = read_manifest(folder, "checkpoint")
-                verify(folder, manifest["files"])
-                return cls(folder, manifest)
+                verify(folder, dict(list(manifest["files"].items())[world.rank :: world.size]))
             except UserError as error:
-                log.warning("%s Skipping that checkpoint.", error)
+                damage = str(error)
+            if not (damage := max(world.gather(damage))):
+                return cls(folder, manifest)
+            log.warning("%s Skipping that checkpoint.", damage)
         require(not folders, f"Every checkpoint in {run} is damaged. To start again, delete {run / CHECKPOINTS}.")
         return None
 
@@ -86,18 +91,19 @@ def save_checkpoint(plan: Plan, engine: Engine, state: State, memories: list[Mem
 
     lanes = world.share(plan.settings.train.batch_size)
     memory = Memory(*(torch.cat([part.cpu() for part in parts]) for parts in zip(*memories, strict=True)))
-    save_tensors(memory._asdict(), partial / f"memory-{lanes.start:06d}-{lanes.stop:06d}.safetensors")
-    world.wait()
+    save_tensors(memory._asdict(), own := partial / f"memory-{lanes.start:06d}-{lanes.stop:06d}.safetensors")
+    files = dict(world.gather((own.name, checksum(own))))
 
     if world.leads:
         save_model(partial / MODEL, plan, weights, state.step)
         save_tensors(moments, partial / _OPTIMIZER)
-        write_manifest(partial, "checkpoint", state=asdict(state), scaler=engine.scaler(), files=checksums(partial))
+        files |= {f"{MODEL}/{name}": digest for name, digest in checksums(partial / MODEL).items()}
+        files[_OPTIMIZER] = checksum(partial / _OPTIMIZER)
+        write_manifest(partial, "checkpoint", state=asdict(state), scaler=engine.scaler(), files=files)
         publish(partial, folder)
         # A later one can only be damaged, and must not push this one out.
-        for old in [other for other in checkpoint_folders(plan.out) if other <= folder][
-            : -plan.settings.train.keep_checkpoints
-        ]:
+        up_to_this = [other for other in checkpoint_folders(plan.out) if other <= folder]
+        for old in up_to_this[: -plan.settings.train.keep_checkpoints]:
             shutil.rmtree(old.rename(partial_path(old)))
     world.wait()
 

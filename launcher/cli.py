@@ -8,7 +8,7 @@ import time
 
 import typer
 
-from cwsxlnet.configs.errors import UserError
+from cwsxlnet.configs.errors import LostRank, UserError
 from cwsxlnet.configs.stopping import Stopped
 from cwsxlnet.launcher.commands import classifiers, models, vectors
 
@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
         logging.getLogger("cwsxlnet").info("%s Run the same command to carry on.", stop)
         sys.exit(STOPPED)
     except (UserError, OSError) as error:
-        if not _leads():
+        if not (_leads() or isinstance(error, LostRank)):
             time.sleep(5)  # if the leader has the same to say, the launcher ends us first
         sys.exit(f"Error: {error}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import locked
+from cwsxlnet.configs.folders import MANIFEST, locked
 from cwsxlnet.configs.loading import load_settings
 from cwsxlnet.configs.stopping import Stopped, stop_signals
 from cwsxlnet.launcher import run_folder
@@ -52,12 +52,14 @@ def run_job(plan: Plan, overwrite: bool) -> None:
         from cwsxlnet.launcher.checkpoints import Checkpoint
         from cwsxlnet.launcher.training import train
 
-        checkpoint = Checkpoint.newest(out) if start == "resume" else None
         with world.joined(plan.settings.train.timeout_minutes), stop_signals() as signalled:
+            checkpoint = Checkpoint.newest(out, world) if start == "resume" else None
             world.wait()  # until every rank has read the folder as it was
             if world.leads:
                 run_folder.prepare(plan, start)
             world.wait()
+            # Listing the folder also refreshes what NFS remembers of it.
+            require(out / MANIFEST in out.iterdir(), f"{out} must be on storage that every machine shares.")
             log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in plan.summary().items()))
             if checkpoint:
                 log.info("Resuming from %s.", checkpoint.folder)

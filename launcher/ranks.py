@@ -12,15 +12,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cwsxlnet.configs.errors import UserError
+from cwsxlnet.configs.errors import LostRank
 from cwsxlnet.model.hardware import best_device, keep_freed_memory
+
+T = TypeVar("T")
 
 # Gloo raises a plain RuntimeError, which only its text tells from any other.
 _LOST_PEER = re.compile(r"gloo/transport|Gloo connect|NCCL")
@@ -52,6 +54,12 @@ class World:
         dist.all_reduce(values)
         return values
 
+    def gather(self, value: T) -> list[T]:
+        """Every rank's, on every rank."""
+        values = [value] * self.size
+        dist.all_gather_object(values, value)
+        return values
+
     def wait(self) -> None:
         dist.barrier()
 
@@ -73,7 +81,7 @@ class World:
             if not (isinstance(error, dist.DistError) or _LOST_PEER.search(str(error))):
                 raise
             reason = re.sub(r"^\[.*?\] ", "", str(error)).partition("\n")[0].partition(". ")[0]
-            raise UserError(
+            raise LostRank(
                 f"Rank {self.rank} has lost touch with another rank ({reason}). "
                 "Run the same command on every machine to carry on from the last checkpoint."
             ) from None

@@ -48,4 +48,4 @@ class ImportedVocabulary:
         return np.where(np.isin(ids, self._control), self._unknown, ids), np.maximum.accumulate(characters)
 
     def decode(self, ids: Iterable[int]) -> str:
-        return "".join(self._source.id_to_token(number).removeprefix("##") for number in ids)
+        return "".join(str(self._source.id_to_token(number)).removeprefix("##") for number in ids)

@@ -1,6 +1,6 @@
 """The bounded pieces of work that turn a corpus into shards. They know nothing of Ray.
 
-    split    files -> units of raw documents
+    split    some files, or a span of one -> units of raw documents
     survey   a unit -> cleaned documents, and their hashes
     (the driver decides each document's fate from the hashes alone)
     count    a unit -> what the vocabulary is trained from
@@ -27,9 +27,10 @@ from cwsxlnet.configs.storage import array_bytes
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.exclusion import is_excluded
 from cwsxlnet.preprocess.fates import FATES, SURVEY_ROW, Fate
-from cwsxlnet.preprocess.readers import ReadOptions
+from cwsxlnet.preprocess.readers import ReadOptions, Span
 from cwsxlnet.preprocess.readers.corpus import Document
 from cwsxlnet.preprocess.readers.documents import Tally, read_documents
+from cwsxlnet.preprocess.readers.files import span_bytes
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces
 from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, pack_shard
@@ -72,9 +73,13 @@ class Worker:
         return [path for path in paths if not path.exists()]
 
     @_once
-    def split(self, name: str, files: list[Path]) -> Receipt:
+    def count_lines(self, name: str, file: Path, span: Span) -> Receipt:
+        return {"lines": len(span_bytes(file, span).splitlines())}
+
+    @_once
+    def split(self, name: str, files: list[Path], span: Span | None) -> Receipt:
         tally, settings, units = Tally(), self.settings.preprocess, list[str]()
-        documents = read_documents(files, self.options, settings.documents, tally, self.path(name, "unreadable"))
+        documents = read_documents(files, self.options, settings.documents, tally, self.path(name, "unreadable"), span)
         for unit in _batches(documents, settings.shard_characters, lambda document: document.text):
             units.append(f"{name}-{len(units):05d}")
             _write(self.path(units[-1], "raw"), unit)

@@ -30,7 +30,7 @@ class Vocabulary:
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self.special = SpecialIds(**{role: processor.piece_to_id(piece) for role, piece in _CONTROL.items()})
+        self.special = SpecialIds(**{role: processor.piece_to_id(p) for role, p in _CONTROL.items()}, cls_first=False)
         self._bytes = [
             bytes([int(piece.piece[1:-1], 16)]) if piece.type == piece.BYTE else piece.piece.encode()
             for piece in ModelProto.FromString(model).pieces

@@ -47,7 +47,7 @@ class Job:
 
 def train_vectors(job: Job) -> dict[str, Any]:
     files, excluded = find_files(job.inputs), excluded_keys(job.exclude)
-    lexicon, stopwords = read_words(job.lexicons, None), read_words(job.stopwords, None)
+    lexicon, stopwords = read_words(job.lexicons), read_words(job.stopwords)
     counts: Counter[str] = Counter()
     if job.earlier:
         before = job.earlier.tokenizer

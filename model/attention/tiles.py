@@ -5,10 +5,10 @@ from collections import namedtuple
 import triton
 import triton.language as tl
 
-from cwsxlnet.model.attention import pattern
+from cwsxlnet.configs import tokens
 
 LOG2_E = tl.constexpr(1.4426950408889634)  # scores are kept in base 2, the GPU's native exponential
-UNSEEN = tl.constexpr(pattern.UNSEEN)
+UNSEEN = tl.constexpr(tokens.UNSEEN)
 SCAN = tl.constexpr(512)
 
 Shared = namedtuple("Shared", "KeyValue Table Keys word_bias direction seed")

@@ -1,4 +1,4 @@
-"""The one reading layer: files become lines (`files`), rows (`rows`, `tables`) or documents (`corpus`)."""
+"""The one reading layer: files become lines (`files`), rows (`tables`) or documents (`corpus`)."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +16,14 @@ class ReadOptions:
     encoding: str | None = None
     text_column: str | None = None
     label_column: str | None = None
+
+
+class Span(NamedTuple):
+    """The lines of a file that start between two byte offsets."""
+
+    start: int
+    stop: int
+    first_line: int = 1
 
 
 class Unreadable(NamedTuple):

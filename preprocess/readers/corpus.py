@@ -8,10 +8,17 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Span, Unreadable
 from cwsxlnet.preprocess.readers.columns import as_text
-from cwsxlnet.preprocess.readers.files import format_suffix, peek, read_lines, too_long
-from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, looks_like_json, open_table, undecodable
+from cwsxlnet.preprocess.readers.files import format_suffix, has_spans, peek, read_lines, read_span, too_long
+from cwsxlnet.preprocess.readers.tables import (
+    JSON_SUFFIXES,
+    TABLE_SUFFIXES,
+    looks_like_json,
+    open_table,
+    rows_in_span,
+    undecodable,
+)
 from cwsxlnet.preprocess.readers.wikitext import strip_markup, tidy
 
 # Blank lines separate documents if the blocks between them are no longer than this on average.
@@ -36,26 +43,52 @@ class Dropped(NamedTuple):
 Records = Iterator[Document | Dropped | Unreadable]
 
 
-def read_corpus(path: Path, options: ReadOptions, layout: str = "auto") -> Records:
+def read_corpus(path: Path, options: ReadOptions, layout: str = "auto", span: Span | None = None) -> Records:
+    """All of the file, or one of the spans that `cut_into_spans` gave."""
+    kind = _format(path, options, layout)
+    if kind in ("table", "json"):
+        return _table(path, options, span)
+    if span:
+        return _plain(path, read_span(path, options.encoding, span), blocks=False, first_line=span.first_line)
+    lines = read_lines(path, options.encoding)
+    if kind in ("lines", "blocks"):
+        return _plain(path, lines, blocks=kind == "blocks")
+    return _mediawiki(path, lines) if kind == "mediawiki" else _doc_elements(path, lines)
+
+
+def cut_into_spans(path: Path, options: ReadOptions, layout: str, size: int) -> list[Span]:
+    """For several readers to share a large file with a document a line. Any other file has none."""
+    total = path.stat().st_size
+    if (
+        total <= size
+        or _format(path, options, layout) not in ("lines", "json")
+        or not has_spans(path, options.encoding)
+    ):
+        return []
+    ends_on_line_feeds = next(read_lines(path, options.encoding)).endswith("\n")  # an old Mac's lines don't
+    return [Span(start, start + size) for start in range(0, total, size)] if ends_on_line_feeds else []
+
+
+def _format(path: Path, options: ReadOptions, layout: str) -> str:
     if format_suffix(path) in TABLE_SUFFIXES:
-        return _table(path, options)
-    head, lines = peek(read_lines(path, options.encoding), len)
+        return "json" if format_suffix(path) in JSON_SUFFIXES else "table"
+    head, _ = peek(read_lines(path, options.encoding), len)
     if looks_like_json(head):
-        return _table(path, options)
+        return "json"
     start = re.sub(r"^\s*(<\?xml.*?\?>)?\s*", "", "".join(head[:100]))
     require(not start.startswith("<!DOCTYPE"), f"{path} declares a document type, which no corpus format does.")
     if start.startswith("<mediawiki"):
-        return _mediawiki(path, lines)
+        return "mediawiki"
     if re.match(r"(<docs>\s*)?<doc[ >]", start):
-        return _doc_elements(path, lines)
+        return "doc"
     require(format_suffix(path) != ".xml", f"{path} is not a MediaWiki dump, WikiExtractor output or a Sogou archive.")
-    return _plain(path, lines, layout == "blocks" or (layout == "auto" and _has_blocks(head)))
+    return "blocks" if layout == "blocks" or (layout == "auto" and _has_blocks(head)) else "lines"
 
 
-def _table(path: Path, options: ReadOptions) -> Records:
+def _table(path: Path, options: ReadOptions, span: Span | None) -> Records:
     table = open_table(path, options)
     finish = tidy if {"id", "url", "title", "text"} == set(table.names) - {"revid"} else str  # WikiExtractor's keys
-    for row in table.rows:
+    for row in rows_in_span(table, options, span) if span else table.rows:
         yield row if isinstance(row, Unreadable) else Document(finish(as_text(row.cells[table.text])))
 
 
@@ -64,10 +97,10 @@ def _has_blocks(head: list[str]) -> bool:
     return len(blocks) > 1 and sum(blocks) <= _LINES_PER_BLOCK * len(blocks)
 
 
-def _plain(path: Path, lines: Iterator[str], blocks: bool) -> Records:
+def _plain(path: Path, lines: Iterator[str], blocks: bool, first_line: int = 1) -> Records:
     held: list[str] = []
     size = 0
-    for number, line in enumerate(chain(lines, ["\n"]), 1):
+    for number, line in enumerate(chain(lines, ["\n"]), first_line):
         # Where the blank lines run out, a very long block goes on as another document.
         if held and (not blocks or line.isspace() or size + len(line) > MAX_RECORD_CHARACTERS):
             yield Document("".join(held))

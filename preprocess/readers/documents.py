@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cwsxlnet.configs.errors import require
-from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers import ReadOptions, Span, Unreadable
 from cwsxlnet.preprocess.readers.corpus import Document, Dropped, read_corpus
 
 UNREADABLE = "unreadable.jsonl"
@@ -36,12 +36,12 @@ class Tally:
 
 
 def read_documents(
-    files: Iterable[Path], options: ReadOptions, layout: str, tally: Tally, aside: Path
+    files: Iterable[Path], options: ReadOptions, layout: str, tally: Tally, aside: Path, span: Span | None = None
 ) -> Iterator[Document]:
     """Unreadable records, if there are any, are saved aside."""
     with ExitStack() as stack:
         saved = None
-        for record in (record for path in files for record in read_corpus(path, options, layout)):
+        for record in (record for path in files for record in read_corpus(path, options, layout, span)):
             if isinstance(record, Dropped):
                 tally.dropped[record.reason] += 1
             elif isinstance(record, Unreadable):

@@ -16,12 +16,13 @@ from fsspec.utils import infer_compression
 
 from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.configs.storage import matching
-from cwsxlnet.preprocess.readers import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_CHARACTERS
+from cwsxlnet.preprocess.readers import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_CHARACTERS, Span
 
 T = TypeVar("T")
 
 NAME_THE_ENCODING = "name its encoding with --encoding"
 _HEAD_BYTES = 2**18
+_LINE_BYTES = 4 * MAX_RECORD_CHARACTERS + 4  # a line cut here is too long anyway
 _HEAD_RECORDS = 1_000
 _ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar"}
 
@@ -59,10 +60,29 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
             yield line
 
 
-def decode_lines(stream: IO[bytes], encoding: str, name: str) -> Iterator[str]:
+def has_spans(path: Path, encoding: str | None) -> bool:
+    """Whether a reader that starts in the middle of the file can find the next line."""
+    return not infer_compression(path.name) and b"\n".decode(encoding or _detect_encoding(path), "ignore") == "\n"
+
+
+def span_bytes(path: Path, span: Span) -> bytes:
+    with path.open("rb") as file:
+        if span.start:
+            file.seek(span.start - 1)
+            file.readline(_LINE_BYTES)  # it belongs to the span before
+        contents = file.read(max(0, span.stop - file.tell()))
+        return contents + file.readline(_LINE_BYTES) if contents[-1:] not in b"\n" else contents
+
+
+def read_span(path: Path, encoding: str | None, span: Span) -> Iterator[str]:
+    contents = io.BytesIO(span_bytes(path, span))
+    return decode_lines(contents, encoding or _detect_encoding(path), str(path), span.first_line)
+
+
+def decode_lines(stream: IO[bytes], encoding: str, name: str, first_line: int = 1) -> Iterator[str]:
     try:
         text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
-        for number in count(1):
+        for number in count(first_line):
             line = text.readline(MAX_RECORD_CHARACTERS + 1)
             if not line:
                 return
@@ -108,7 +128,7 @@ def _files_below(folder: Path) -> Iterable[Path]:
 def _detect_encoding(path: Path) -> str:
     with _unpacked(path) as (_, stream):
         head = stream.read(_HEAD_BYTES)
-        if rest := stream.readline(4 * MAX_RECORD_CHARACTERS):
+        if rest := stream.readline(_LINE_BYTES):
             # Ending on a line break keeps the last character whole; in UTF-16 that takes an even length.
             head += rest + bytes(len(rest) % 2)
     matches = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf)

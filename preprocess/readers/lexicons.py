@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.readers import ReadOptions
 from cwsxlnet.preprocess.readers.columns import HEADER_ROWS, as_text, name_key
-from cwsxlnet.preprocess.readers.files import find_files, format_suffix, read_lines
+from cwsxlnet.preprocess.readers.files import NAME_THE_ENCODING, find_files, format_suffix, read_lines
 from cwsxlnet.preprocess.readers.records import xlsx_rows
 from cwsxlnet.preprocess.readers.tables import undecodable
 
@@ -18,21 +18,24 @@ _WORD_COLUMNS = {"词语", "词", "词汇", "情感词", "停用词", "word", "w
 _HEADING = re.compile(r"(中文\S+词语|\d+\.\s.*)\s+\d+\S*\s*$")
 
 
-def read_words(names: Sequence[str], encoding: str | None) -> list[str]:
+def read_words(names: Sequence[str]) -> list[str]:
     """Cleaned, and sorted."""
     words: set[str] = set()
     for path in find_files(names) if names else ():
-        found = set(map(clean, _entries(path, encoding))) - {""}
+        try:
+            found = set(map(clean, _entries(path))) - {""}
+        except UserError as error:  # --encoding is the corpus's
+            raise UserError(str(error).replace(NAME_THE_ENCODING, "save it as UTF-8")) from None
         require(found, f"{path} has no words in it.")
         words |= found
     return sorted(words)
 
 
-def _entries(path: Path, encoding: str | None) -> Iterator[str]:
+def _entries(path: Path) -> Iterator[str]:
     suffix = format_suffix(path)
     if suffix == ".xlsx":
         return _column([[as_text(cell) for cell in cells] for _, cells in xlsx_rows(path, ReadOptions())])
-    lines = list(read_lines(path, encoding))
+    lines = list(read_lines(path, None))
     for number, line in enumerate(lines, 1):
         if unreadable := undecodable(path, number, line):
             raise unreadable.error()

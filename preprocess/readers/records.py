@@ -20,8 +20,10 @@ log = logging.getLogger(__name__)
 _PARQUET_BATCH = 256
 
 
-def json_records(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]] | Unreadable]:
-    for number, line in enumerate(lines, 1):
+def json_records(
+    path: Path, lines: Iterable[str], first_line: int = 1
+) -> Iterator[tuple[int, dict[str, Any]] | Unreadable]:
+    for number, line in enumerate(lines, first_line):
         if not line.strip():
             continue
         require(number > 1 or not line.lstrip().startswith("["), f"{path} is one JSON array. Save it as JSON Lines.")

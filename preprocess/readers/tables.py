@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from cwsxlnet.configs.errors import require
 from cwsxlnet.preprocess.cleaning import SURROGATE
-from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unreadable
+from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Span, Unreadable
 from cwsxlnet.preprocess.readers.columns import (
     HEADER_ROWS,
     TEXT_NAMES,
@@ -23,14 +23,14 @@ from cwsxlnet.preprocess.readers.columns import (
     name_key,
 )
 from cwsxlnet.preprocess.readers.delimited import DELIMITERS, choose_delimiter, split_records
-from cwsxlnet.preprocess.readers.files import NAME_THE_ENCODING, format_suffix, peek, read_lines, too_long
+from cwsxlnet.preprocess.readers.files import NAME_THE_ENCODING, format_suffix, peek, read_lines, read_span, too_long
 from cwsxlnet.preprocess.readers.records import json_records, parquet_records, xlsx_rows
 
 log = logging.getLogger(__name__)
 
-_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _SHEET_SUFFIXES = {".xlsx", ".xlsm"}
-TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xls", *_JSON_SUFFIXES, *_SHEET_SUFFIXES}
+TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xls", *JSON_SUFFIXES, *_SHEET_SUFFIXES}
 
 
 class Row(NamedTuple):
@@ -55,14 +55,14 @@ def open_table(path: Path, options: ReadOptions, labelled: bool = False) -> Tabl
     require(suffix != ".xls", f"{path} is in Excel's old format. Save it as .xlsx.")
     names: list[str] | None = None
     if suffix == ".parquet":
-        names, rows = _from_records(parquet_records(path))
+        names, rows = _from_records(parquet_records(path), [])
     elif suffix in _SHEET_SUFFIXES:
         rows = map(Row._make, xlsx_rows(path, options))
     else:
         head, lines = peek(read_lines(path, options.encoding), len)
         require(any(map(str.strip, head)), f"{path} is empty.")
-        if suffix in _JSON_SUFFIXES or (suffix not in TABLE_SUFFIXES and looks_like_json(head)):
-            names, rows = _from_records(json_records(path, lines))
+        if suffix in JSON_SUFFIXES or (suffix not in TABLE_SUFFIXES and looks_like_json(head)):
+            names, rows = _from_records(json_records(path, lines), [])
         else:
             rows = _from_delimited(path, head, lines, options)
 
@@ -80,6 +80,12 @@ def open_table(path: Path, options: ReadOptions, labelled: bool = False) -> Tabl
     return Table(path, names, text, label, _checked(path, rows, names, text))
 
 
+def rows_in_span(table: Table, options: ReadOptions, span: Span) -> Rows:
+    """Of a JSON Lines file."""
+    records = json_records(table.path, read_span(table.path, options.encoding, span), span.first_line)
+    return _checked(table.path, _from_records(records, table.names)[1], table.names, table.text)
+
+
 def looks_like_json(head: list[str]) -> bool:
     return next(filter(None, map(str.strip, head)), "").startswith('{"')
 
@@ -95,9 +101,10 @@ def undecodable(path: object, line: int, text: str) -> Unreadable | None:
     return Unreadable(str(path), line, reason, text) if SURROGATE.search(text) else None
 
 
-def _from_records(records: Iterable[tuple[int, dict[str, Any]] | Unreadable]) -> tuple[list[str], Rows]:
+def _from_records(
+    records: Iterable[tuple[int, dict[str, Any]] | Unreadable], names: list[str]
+) -> tuple[list[str], Rows]:
     """The list of names grows if a later record brings a new key."""
-    names: list[str] = []
 
     def rows() -> Rows:
         for record in records:

@@ -161,6 +161,12 @@ def test_a_silent_rank_ends_the_job_with_a_message(shards, tmp_path):
     assert "12000ms" in message  # not DeepSpeed's half hour
 
 
+def test_a_dead_leader_ends_the_job_with_a_message(shards, tmp_path):
+    with under_way(shards, tmp_path / "run", "--ranks", 2) as job:
+        job.children()[0].kill()
+        assert "Rank 1 has lost touch" in job.communicate()[1] and job.returncode != 0
+
+
 def test_a_full_disk_leaves_the_last_checkpoint_whole(noisy, shards, tmp_path):
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))

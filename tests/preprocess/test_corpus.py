@@ -12,8 +12,8 @@ import pytest
 from cwsxlnet import UserError
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.readers import MAX_RECORD_CHARACTERS, ReadOptions, Unreadable
-from cwsxlnet.preprocess.readers.corpus import Document, Dropped, read_corpus
-from cwsxlnet.preprocess.readers.files import find_files
+from cwsxlnet.preprocess.readers.corpus import Document, Dropped, cut_into_spans, read_corpus
+from cwsxlnet.preprocess.readers.files import find_files, span_bytes
 from cwsxlnet.preprocess.readers.wikitext import strip_markup
 from tests.preprocess.test_tables import as_csv, save
 
@@ -183,3 +183,28 @@ def test_a_decompression_bomb_is_refused_without_being_held(tmp_path, start, lin
         assert tracemalloc.get_traced_memory()[1] < 50 * MAX_RECORD_CHARACTERS
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "gb18030"])
+@pytest.mark.parametrize("template", ["第{}行，房间很干净。", '{{"id": 1, "text": "第{}行，服务很周到。"}}'])
+@pytest.mark.parametrize("size", [7, 40, 41, 333])
+def test_the_spans_of_a_file_add_up_to_it(tmp_path, encoding, template, size):
+    lines = [template.format("很" * (number % 9)) + "\r\n"[number % 2 :] for number in range(40)]
+    (path := tmp_path / "big").write_bytes(
+        "".join(lines[:30]).encode(encoding)
+        + b"\xff\n"
+        + "".join(lines[30:]).strip().encode(encoding.removesuffix("-sig"))
+    )
+    options, found, line = ReadOptions(encoding), [], 1
+    for span in cut_into_spans(path, options, "auto", size):
+        found += read_corpus(path, options, span=span._replace(first_line=line))
+        line += len(span_bytes(path, span).splitlines())
+    assert found == list(read_corpus(path, options)) and len(found) == 41 and found[30].line == 31
+
+
+@pytest.mark.parametrize(
+    "contents", ["很好\n".encode("utf-16") * 50, "很好\r".encode() * 50, "很\n好\n\n".encode() * 50]
+)
+def test_a_file_whose_documents_a_span_might_cut_has_none(tmp_path, contents):
+    (tmp_path / "big.txt").write_bytes(contents)
+    assert cut_into_spans(tmp_path / "big.txt", ReadOptions(), "auto", 20) == []

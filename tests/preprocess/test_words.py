@@ -50,7 +50,7 @@ def test_a_word_without_a_vector_is_spelled():
 )
 def test_lexicons_as_they_are_distributed(tmp_path, name, contents, encoding):
     (tmp_path / name).write_bytes(contents.encode(encoding))
-    assert read_words([str(tmp_path / name)], None) == WORDS
+    assert read_words([str(tmp_path / name)]) == WORDS
 
 
 def test_dutirs_workbook(tmp_path):
@@ -59,4 +59,4 @@ def test_dutirs_workbook(tmp_path):
         book.active.append(row)
     book.create_sheet()
     book.save(tmp_path / "dutir.xlsx")
-    assert read_words([str(tmp_path)], None) == WORDS
+    assert read_words([str(tmp_path)]) == WORDS
