@@ -9,7 +9,7 @@ import io
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,11 @@ def identity(file: Path) -> tuple[str, int, float]:
     """What changes when the file does."""
     status = file.stat()
     return str(file), status.st_size, status.st_mtime
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    # fsspec's own `readline` takes no limit.
+    return io.BufferedReader(cast(Any, path.open("rb"))) if is_remote(path) else path.open("rb")
 
 
 def read_range(path: Path, start: int, count: int) -> bytes:

@@ -20,9 +20,6 @@ class BiGRU(nn.Module):
 
     def forward(self, x_BLE: Tensor, length_B: Tensor) -> Tensor:
         """Both directions' states, side by side. What stands at the padding is unspecified."""
-        if torch.onnx.is_in_onnx_export():  # a graph takes one row, without padding
-            states: Tensor = self.cells(x_BLE)[0]
-            return states
         return self.stepped(x_BLE, length_B) if x_BLE.is_cpu else self.packed(x_BLE, length_B)
 
     def packed(self, x_BLE: Tensor, length_B: Tensor) -> Tensor:

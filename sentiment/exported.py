@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from cwsxlnet.model.saved import Saved
 from cwsxlnet.sentiment.windows import Window, WindowScorer, open_tokenizer
+
+# Without this, ONNX Runtime sends Microsoft reports of its use. Its own switch comes too late to stop them.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 GRAPH = "model.onnx"
 INPUT = "tokens"  # one window: its ids, tok_id and segment ids, of shape (3, length)
@@ -19,8 +21,9 @@ class OnnxScorer(WindowScorer):
     """Each core takes a window at a time. Nothing is padding, and int8's scales can't depend on other texts."""
 
     def __init__(self, saved: Saved) -> None:
+        import onnxruntime
+
         super().__init__(open_tokenizer(saved.folder), saved.settings.finetune.window, len(saved.manifest["labels"]))
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(saved.file(GRAPH), options, ["CPUExecutionProvider"])

@@ -15,7 +15,7 @@ from fsspec.compression import compr, zstd
 from fsspec.utils import infer_compression
 
 from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.storage import matching
+from cwsxlnet.configs.storage import matching, open_bytes
 from cwsxlnet.preprocess.readers import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_CHARACTERS, Span
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def has_spans(path: Path, encoding: str | None) -> bool:
 
 
 def span_bytes(path: Path, span: Span) -> bytes:
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         if span.start:
             file.seek(span.start - 1)
             file.readline(_LINE_BYTES)  # it belongs to the span before
@@ -140,7 +140,7 @@ def _detect_encoding(path: Path) -> str:
 @contextmanager
 def _unpacked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """The file as it is on disk, and its contents."""
-    with path.open("rb") as packed:
+    with open_bytes(path) as packed:
         try:
             yield packed, compr[infer_compression(path.name)](packed, mode="rb")
         except (EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:

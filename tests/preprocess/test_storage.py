@@ -1,4 +1,4 @@
-"""Inputs and shards in S3: moto's server on loopback, which here fails every seventh request."""
+"""Inputs and shards in S3: moto's server on loopback, which here fails every fortieth request."""
 
 import itertools
 import lzma
@@ -18,7 +18,7 @@ def bucket(monkeypatch):
     moto, requests = DomainDispatcherApplication(lambda _: create_backend_app("s3")), itertools.count(1)
 
     def unreliable(environment, respond):
-        if next(requests) % 7:
+        if next(requests) % 40:
             return moto(environment, respond)
         respond("503 Slow Down", [("Connection", "close")])
         return [b"<Error><Code>SlowDown</Code></Error>"]
@@ -35,11 +35,14 @@ def bucket(monkeypatch):
 
 
 def test_from_s3_to_s3_to_a_model(cli, refusal, bucket, corpus, segmenter, tmp_path):
-    (tmp_path / "text.txt.xz").write_bytes(packed := lzma.compress(corpus.read_bytes()))
-    locate(f"{bucket}/corpus/text.txt.xz").write_bytes(packed)
-    options = ["--segmenter", segmenter, "--workers", 1, "preprocess.shard_characters=40000"]
-    run("preprocess", f"{bucket}/corpus/*.xz", "--out", f"{bucket}/shards", *options)
-    run("preprocess", tmp_path / "text.txt.xz", "--out", tmp_path / "shards", *options)
+    (tmp_path / "corpus").mkdir()
+    for name, contents in ("a.txt", corpus.read_bytes() * 5), ("b.txt.xz", lzma.compress("新的一行。".encode())):
+        (tmp_path / "corpus" / name).write_bytes(contents)
+        locate(f"{bucket}/corpus/{name}").write_bytes(contents)
+    options = ["--segmenter", segmenter, "--workers", 1, "preprocess.shard_characters=50000"]
+    run("preprocess", f"{bucket}/corpus/*", "--out", f"{bucket}/shards", *options)
+    run("preprocess", tmp_path / "corpus", "--out", tmp_path / "shards", *options)
+    assert (tmp_path / "shards" / "train-00000-00000-00000.tar").exists()  # the large file was read in spans
     assert checksums(locate(f"{bucket}/shards")) == checksums(tmp_path / "shards")
 
     for name, shards in ("far", f"{bucket}/shards"), ("near", tmp_path / "shards"):

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -9,14 +10,15 @@ from tests.sentiment.test_classifier import TEXTS
 from tests.support import reviews, write_csv
 
 
-@pytest.mark.parametrize("source", ["classifier", "light_classifier"])
-def test_fp32_gives_the_same_probabilities_without_pytorch(cli, request, source, tmp_path):
-    folder = request.getfixturevalue(source)
-    cli("export", folder, "--out", tmp_path / "out")
-    expected = Classifier.load(folder).probabilities(TEXTS)
+def test_fp32_gives_the_same_probabilities_without_pytorch_or_telemetry(cli, classifier, tmp_path):
+    cli("export", classifier, "--out", tmp_path / "out")
+    expected = Classifier.load(classifier).probabilities(TEXTS)
     assert Classifier.load(tmp_path / "out").probabilities(TEXTS) == pytest.approx(expected, abs=1e-5, nan_ok=True)
     code = "import sys, cwsxlnet; cwsxlnet.Classifier.load(sys.argv[1]).predict(['好']); print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "out"], text=True) == "False\n"
+    (home := tmp_path / "home").mkdir()
+    environment = {"HOME": str(home), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "out"], env=environment) == b"False\n"
+    assert not list(home.iterdir())  # ONNX Runtime's telemetry would leave an identifier there
 
 
 def test_int8_keeps_the_score_and_is_the_same_in_any_batch(cli, refusal, classifier, tmp_path):

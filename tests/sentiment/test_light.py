@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 
 from cwsxlnet import Classifier
 from cwsxlnet.sentiment.vectors import Vectors
+from tests.sentiment.test_classifier import TEXTS
 from tests.support import BLAME, PRAISE, reviews, write_csv
 
 
@@ -50,7 +51,7 @@ def test_continuing_keeps_the_old_words_and_learns_new_ones(cli, refusal, vector
 
 
 @pytest.mark.parametrize("head", ["cnn", "lstm", "bilstm", "cnn-bilstm", "cnn-bilstm-attention", "svm"])
-def test_every_head_learns_and_stands_alone(cli, vectors, train_table, tmp_path, head):
+def test_every_head_learns_stands_alone_and_exports(cli, vectors, train_table, tmp_path, head):
     copy = shutil.copytree(vectors, tmp_path / "vectors")
     cli(
         "finetune",
@@ -67,6 +68,10 @@ def test_every_head_learns_and_stands_alone(cli, vectors, train_table, tmp_path,
     shutil.rmtree(copy)
     test = write_csv(tmp_path / "test.csv", reviews(200, seed=3))
     assert json.loads(cli("evaluate", tmp_path / "out", test, "--json"))["accuracy"] > 0.95
+    if head != "svm":
+        cli("export", tmp_path / "out", "--out", tmp_path / "onnx")
+        found, expected = (Classifier.load(tmp_path / name).probabilities(TEXTS) for name in ("onnx", "out"))
+        assert found == pytest.approx(expected, abs=1e-5, nan_ok=True)
 
 
 def test_the_papers_preset_drops_short_training_texts_but_labels_every_row(cli, corpus, tmp_path):

@@ -1,0 +1,81 @@
+"""A classifier's network as an ONNX graph, which takes one window without padding."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from cwsxlnet.model.encoder import Sequences
+from cwsxlnet.model.gru import BiGRU
+from cwsxlnet.model.word_network import LSTM
+
+# ONNX's gates, by their places in PyTorch.
+_GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
+
+
+def write_graph(network: nn.Module, input_name: str, path: Path) -> None:
+    """The network is changed on the way, and is no use afterwards."""
+    for module in list(network.modules()):
+        if isinstance(module, LSTM):
+            module.cells = nn.ModuleList(map(_Recurrent, module.cells))  # type: ignore[arg-type]
+        for name, child in module.named_children():
+            if isinstance(child, BiGRU):
+                setattr(module, name, _UnpaddedGRU(child.cells))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of libraries that we lack
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            _OneWindow(network).eval(),
+            (torch.zeros(3, 13, dtype=torch.int64),),
+            path,
+            input_names=[input_name],
+            output_names=["logits"],
+            dynamic_shapes=[{1: "length"}],
+            external_data=False,
+            verbose=False,
+        )
+
+
+class _OneWindow(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tokens_3L: Tensor) -> Tensor:
+        ids_1L, tok_id_1L, segment_1L = tokens_3L[:, None]
+        sequences = Sequences(ids_1L, tok_id_1L, segment_1L, torch.zeros_like(ids_1L), ids_1L.new_ones(1))
+        logits_1C: Tensor = self.network(sequences)
+        return logits_1C
+
+
+class _Recurrent(nn.Module):
+    """ONNX's own operator. PyTorch's exporter would fix the length at that of its example."""
+
+    def __init__(self, cells: nn.RNNBase) -> None:
+        super().__init__()
+        self.mode, self.units, self.directions = cells.mode, cells.hidden_size, 1 + cells.bidirectional
+        from_input, from_state, *biases = (
+            torch.stack(each).unflatten(1, (-1, self.units))[:, _GATES[self.mode]].flatten(1, 2).detach()
+            for each in zip(*cells.all_weights, strict=True)
+        )
+        self.weights = nn.ParameterList([from_input, from_state, torch.cat(biases, 1)])
+
+    def forward(self, x_1LE: Tensor) -> tuple[Tensor]:
+        options: dict[str, int | str] = {"linear_before_reset": 1} if self.mode == "GRU" else {}
+        options |= {"hidden_size": self.units, "direction": "bidirectional" if self.directions == 2 else "forward"}
+        shape = (x_1LE.shape[1], self.directions, 1, self.units)
+        inputs = (x_1LE.transpose(0, 1), *self.weights)
+        return (
+            torch.onnx.ops.symbolic(self.mode, inputs, {**options}, dtype=x_1LE.dtype, shape=shape).flatten(1)[None],
+        )
+
+
+class _UnpaddedGRU(nn.Module):
+    def __init__(self, cells: nn.GRU) -> None:
+        super().__init__()
+        self.cells = _Recurrent(cells)
+
+    def forward(self, x_1LE: Tensor, length_1: Tensor) -> Tensor:
+        states: Tensor = self.cells(x_1LE)[0]
+        return states
