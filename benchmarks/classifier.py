@@ -1,9 +1,10 @@
-"""`finetune` and `predict` beside `XLNetForSequenceClassification` of the same size.
+"""`finetune` and `predict` beside `transformers`' XLNet of the same size, or its BERT for an imported BERT.
 
     python -m benchmarks.classifier MODEL TABLE [--rows N]
 
-Both sides segment the texts and read all of each. The peer takes batches of 32 in the file's order, padded to
-their longest row. Our commands are timed whole, with start-up and saving; the peer only once it is loaded.
+Both sides segment the texts and read all of each. The peer takes batches of 32, padded to their longest row:
+XLNet in the file's order, and BERT sorted by length. Our commands are timed whole, with start-up and saving; the
+peer only once it is loaded.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import torch
 from more_itertools import chunked
-from transformers import XLNetForSequenceClassification
+from transformers import BertConfig, BertForSequenceClassification, XLNetForSequenceClassification
 
 from benchmarks.harness import cwsxlnet, isolated, print_table
 from benchmarks.peers import xlnet_config
@@ -26,21 +27,37 @@ from cwsxlnet.preprocess.readers.labelled import read_examples
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
 
+BERT_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
+
 
 def peer(folder: Path, texts: list[str], training: bool) -> float:
     settings, tokenizer, device = Saved.model(folder).settings, Tokenizer.of(folder), best_device()
-    model = XLNetForSequenceClassification(xlnet_config(settings, len(tokenizer.vocabulary))).to(device).train(training)
+    is_bert, vocab_size = settings.model.style == "bert", len(tokenizer.vocabulary)
+    if is_bert:
+        sizes = settings.model.d_model, settings.model.n_layer, settings.model.n_head, settings.model.d_inner
+        model = BertForSequenceClassification(BertConfig(**dict(zip(BERT_SIZES, (vocab_size, *sizes), strict=True))))
+    else:
+        model = XLNetForSequenceClassification(xlnet_config(settings, vocab_size))
+    model.to(device).train(training)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     bf16 = training and choose_precision(settings.finetune.precision, device) == "bf16"
     tokenizer.encode(["好"])
     start = time.perf_counter()
-    for batch in chunked(cut_into_windows(tokenizer, texts, settings.finetune.window), settings.finetune.batch_size):
-        ids, _, segment, rank = (
-            torch.from_numpy(array).flip(1).to(device) for array in collate(batch, longest(batch))[:4]
-        )
+    windows = cut_into_windows(tokenizer, texts, settings.finetune.window)
+    if is_bert:
+        windows.sort(key=lambda window: window.rows.shape[1])
+    for batch in chunked(windows, settings.finetune.batch_size):
+        arrays = (torch.from_numpy(array).to(device) for array in collate(batch, longest(batch))[:4])
+        ids, _, segment, rank = arrays if is_bert else (array.flip(1) for array in arrays)  # XLNet pads on the left
         labels = torch.arange(len(batch), device=device) % 2
         with torch.inference_mode(not training), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            loss = model(ids, (rank == 0).float(), token_type_ids=segment, labels=labels, use_mems=False).loss
+            loss = model(
+                ids,
+                (rank == 0).float(),
+                token_type_ids=segment,
+                labels=labels,
+                **{} if is_bert else {"use_mems": False},
+            ).loss
         if training:
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), settings.finetune.clip)
@@ -71,13 +88,13 @@ def main() -> None:
             with path.open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows([("text", "label"), *rows])
         files = ["--model", arguments.model, "--train", train, "--dev", dev, "--out", out]
-        ours = [
-            cwsxlnet("finetune", *files, "finetune.epochs=1"),
-            cwsxlnet("predict", out, train),
-            isolated(api, out, texts),
-        ]
+        ours = {"finetune": cwsxlnet("finetune", *files, "finetune.epochs=1")}
+        cwsxlnet("export", out, "--out", int8 := Path(folder, "int8"), "--int8")
+        for name, classifier in ("", out), (", int8", int8):
+            ours[f"predict{name}"] = cwsxlnet("predict", classifier, train)
+            ours[f"Classifier.predict{name}"] = isolated(api, classifier, texts)
     training, predicting = (isolated(peer, arguments.model, texts, mode) for mode in (True, False))
-    cases = zip(["finetune", "predict", "Classifier.predict"], ours, [training, predicting, predicting], strict=True)
+    cases = [(name, seconds, training if name == "finetune" else predicting) for name, seconds in ours.items()]
     rows = [[name, len(texts), len(texts) / mine, len(texts) / theirs, theirs / mine] for name, mine, theirs in cases]
     print_table(["Work", "Rows", "Our rows/s", "Peer's rows/s", "Ratio"], rows)
 

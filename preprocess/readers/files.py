@@ -23,6 +23,7 @@ T = TypeVar("T")
 NAME_THE_ENCODING = "name its encoding with --encoding"
 _HEAD_BYTES = 2**18
 _LINE_BYTES = 4 * MAX_RECORD_CHARACTERS + 4  # a line cut here is too long anyway
+_LEAST_LINE_COST = 64  # or a bomb of short lines would take minutes to reach the limit
 _HEAD_RECORDS = 1_000
 _ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar"}
 
@@ -54,7 +55,7 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     with _unpacked(path) as (packed, stream):
         characters = 0
         for line in decode_lines(stream, encoding, str(path)):
-            characters += len(line)
+            characters += max(len(line), _LEAST_LINE_COST)
             if characters > EXPANSION_ALLOWANCE:
                 check_expansion(path, characters, packed.tell())
             yield line
