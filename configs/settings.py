@@ -158,6 +158,7 @@ class FinetuneSettings:
     word_dropout: float = bounded(0.0, ge=0, le=0.9)  # whole word vectors
     vector_dropout: float = bounded(0.0, ge=0, le=0.9)  # their single dimensions
     dropout: float = bounded(0.1, ge=0, le=0.9)  # before the output layer
+    adversarial: float = bounded(0.0, ge=0)  # the size of a worst-case nudge to each text, in token vectors
     balance: float = bounded(0.25, ge=0, le=1)  # a rare class weighs at least this share of the largest
     dev_share: float = bounded(0.1, gt=0, le=0.5)  # taken from the training rows when there is no dev file
     precision: Literal["auto", "fp32", "bf16"] = "auto"

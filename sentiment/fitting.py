@@ -19,6 +19,7 @@ from cwsxlnet.configs.loading import flatten
 from cwsxlnet.configs.progress import progress
 from cwsxlnet.configs.settings import Settings
 from cwsxlnet.configs.stopping import Stopped, stop_signals
+from cwsxlnet.model.adversary import with_adversary
 from cwsxlnet.model.hardware import best_device, choose_precision, keep_freed_memory
 from cwsxlnet.model.optimization import parameter_groups, seed_step, set_rates, warm_up_and_decay
 from cwsxlnet.model.saved import WEIGHTS, Saved
@@ -62,6 +63,7 @@ class Fit:
             assign(self.network.encoder, {"weight": torch.from_numpy(Vectors(start).embedding())})
         else:
             assign(self.network.encoder, load_tensors(start.file()), "encoder")
+        self.embedding = next(module for module in self.network.modules() if isinstance(module, torch.nn.Embedding))
         self.network.encoder.requires_grad_(self.settings.learning_rate > 0)
 
         rest = self.settings.word_bias_learning_rate, self.settings.weight_decay
@@ -77,16 +79,23 @@ class Fit:
         device, truth_B = self.scorer.device, self.truth[[window.text for window in batch]]
         # The windows of a long text weigh as much together as one short text.
         weight_B = torch.tensor(self.class_weights[truth_B] * [window.share for window in batch]).float().to(device)
+        inputs, label_B = self.scorer.inputs(batch), torch.tensor(truth_B).to(device)
+        in_bf16 = choose_precision(self.settings.precision, device) == "bf16"
+
+        def backward() -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, in_bf16):
+                logits_BC = self.network(inputs)
+            loss = (torch.nn.functional.cross_entropy(logits_BC, label_B, reduction="none") * weight_B).mean()
+            loss.backward()
+            return loss.detach()
+
         self.network.train()
-        with torch.autocast(device.type, torch.bfloat16, choose_precision(self.settings.precision, device) == "bf16"):
-            logits_BC = self.network(self.scorer.inputs(batch))
-        loss_B = torch.nn.functional.cross_entropy(logits_BC, torch.tensor(truth_B).to(device), reduction="none")
-        (loss := (loss_B * weight_B).mean()).backward()
+        loss = with_adversary(backward, self.embedding, self.settings.adversarial)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip, foreach=True)
         set_rates(self.optimizer.param_groups, rate)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss.detach()
+        return loss
 
     def evaluate(self) -> tuple[Floats, dict[str, float]]:
         logits = self.scorer.combine(self.dev_windows, len(self.dev_truth))

@@ -4,6 +4,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from cwsxlnet.configs.settings import FinetuneSettings
+from cwsxlnet.model.adversary import with_adversary
 from cwsxlnet.model.gru import BiGRU
 from cwsxlnet.model.heads import BiGRUAttentionHead
 from cwsxlnet.model.linear import Linear
@@ -56,3 +57,17 @@ def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
     assert_close(ours, expected)
     inputs, upstream = [x, *layer.parameters()], torch.randn_like(ours) / 10
     assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
+
+
+def test_the_adversary_adds_the_gradient_at_each_rows_worst_nudge():
+    torch.manual_seed(0)
+    embedding, ids, slope = nn.Embedding(9, 4), torch.tensor([[1, 2, 3], [4, 5, 6]]), torch.randn(2, 3, 4)
+
+    def backward():
+        (loss := (embedding(ids) * slope).sum().exp()).backward()
+        return loss.detach()
+
+    loss = with_adversary(backward, embedding, 0.3)
+    rise = 0.3 * embedding(ids).detach().norm(dim=2).mean() * slope.flatten(1).norm(dim=1).sum()
+    assert_close(embedding.weight.grad[ids], slope * loss * (1 + rise.exp()))
+    assert_close(backward(), loss)

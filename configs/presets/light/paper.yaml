@@ -1,10 +1,8 @@
-# The features of Xu and Yang's Section 2.1. The training is our own, and shorter than in `base`.
+# The features of Xu and Yang's Section 2.1. Their training has no adversary.
 words:
   chinese_only: true
   keep_cues: false
   spell_rare: false
   min_characters: 5
 finetune:
-  epochs: 4
-  word_dropout: 0.15
-  vector_dropout: 0.2
+  adversarial: 0

@@ -1,4 +1,4 @@
-# Under a minute on a laptop.
+# A narrow network, for a first try.
 word2vec:
   dimensions: 64
 finetune:
