@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from cwsxlnet.model.encoder import Sequences
@@ -25,16 +26,18 @@ def write_graph(network: nn.Module, input_name: str, path: Path) -> None:
                 setattr(module, name, _UnpaddedGRU(child.cells))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of libraries that we lack
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
+        program = torch.onnx.export(
             _OneWindow(network).eval(),
             (torch.zeros(3, 13, dtype=torch.int64),),
-            path,
             input_names=[input_name],
             output_names=["logits"],
             dynamic_shapes=[{1: "length"}],
-            external_data=False,
             verbose=False,
         )
+    assert program
+    # Each node remembers its stack trace, with the paths of the machine that exported it.
+    ClearMetadataAndDocStringPass()(program.model)
+    program.save(path, external_data=False)
 
 
 class _OneWindow(nn.Module):

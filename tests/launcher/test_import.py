@@ -9,6 +9,7 @@ import transformers as hf
 from torch.testing import assert_close
 
 from cwsxlnet import Classifier
+from cwsxlnet.configs.folders import read_manifest
 from cwsxlnet.model import costs
 from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.language_model import LanguageModel
@@ -18,7 +19,7 @@ from cwsxlnet.model.weights import assign, load_tensors
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.sentiment.windows import collate, cut_into_windows
 from tests.model.cases import randomise
-from tests.support import losses, reviews, run
+from tests.support import ROOT, losses, reviews, run
 
 TEXTS = ["今天房间很干净，WiFi 不错 2023 年。", "鑫 👍"]
 
@@ -30,7 +31,7 @@ def save_bert(folder, corpus, **changes):
         folder
     )
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24, "max_position_embeddings": 48}
-    config = hf.BertConfig(vocab_size=len(tokens) + 3, num_hidden_layers=3, **sizes | changes)
+    config = hf.BertConfig(vocab_size=len(tokens) + 3, **sizes | {"num_hidden_layers": 3} | changes)
     randomise(hf.BertForMaskedLM(config), 0).save_pretrained(folder)
 
 
@@ -108,13 +109,17 @@ def test_a_berts_query_stream_is_its_mask_token_with_its_own_head(cli, corpus, t
 def test_an_imported_bert_pretrains_and_becomes_a_classifier(cli, refusal, corpus, train_table, tmp_path):
     source, model, shards, out = (tmp_path / name for name in ("source", "model", "shards", "run"))
     save_bert(source, corpus)
+    torch.manual_seed(0)
     hf.BertForMaskedLM(hf.BertConfig.from_pretrained(source, initializer_range=0.2)).save_pretrained(source)
     cli("import", source, "--out", model, "--segmenter", "jieba", "--layers", 1)
     run("preprocess", corpus, "--out", shards, "--tokenizer", model, "--workers", 1)
     assert "--init" in refusal("pretrain", "--data", shards, "--out", out)
     assert "data.mem_len" in refusal("pretrain", "--data", shards, "--out", out, "--init", model, "data.mem_len=8")
-    run("pretrain", "--init", model, "--data", shards, "--out", out, "train.steps=200", "train.learning_rate=1e-2")
-    assert losses(out)[-1] < losses(out)[0] - 0.5
+    # From random weights, a BERT takes some 400 steps to start using the context.
+    schedule = ["train.steps=900", "train.batch_size=32", "train.learning_rate=1e-2", "train.precision=fp32"]
+    no_dropout = ["model.dropout=0", "model.attention_dropout=0"]
+    run("pretrain", "--init", model, "--data", shards, "--out", out, *schedule, *no_dropout)
+    assert losses(out)[-1] < read_manifest(shards)["unigram_entropy"] - 1
 
     options = ["--head", "cls", "finetune.learning_rate=1e-2", "finetune.head_learning_rate=1e-2", "finetune.epochs=10"]
     cli(
@@ -132,6 +137,7 @@ def test_an_imported_bert_pretrains_and_becomes_a_classifier(cli, refusal, corpu
     predictions = Classifier.load(tmp_path / "classifier").predict(texts)
     assert sum(result.label == label for result, label in zip(predictions, labels, strict=True)) > 90
     cli("export", tmp_path / "classifier", "--out", tmp_path / "onnx")
+    assert str(ROOT).encode() not in (tmp_path / "onnx" / "model.onnx").read_bytes()
     exported = Classifier.load(tmp_path / "onnx").predict(texts)
     assert [p.probability for p in exported] == pytest.approx([p.probability for p in predictions], abs=1e-5)
 
