@@ -6,95 +6,40 @@ DATA holds sentiment/{shopping,hotel,weibo}/{train,dev,test}.*, lexicons/ and co
 """
 
 import argparse
-import csv
-import json
 import os
-import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.harness import markdown_table
-from cwsxlnet.configs.folders import replacing
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_examples
+from benchmarks.lab import DOCS, METRICS, Lab, Scores, publish, score_table
 
-DOCS = Path(__file__).parent.parent / "docs"
-WEIBO_ROWS = 20_000
 FEATURES = ["W2V", "SL-W2V", "SL-W2V-Plus"]
 SINGLE = ["cnn", "lstm", "bilstm"]
 SECOND = ["svm", *SINGLE, "cnn-bilstm", "cnn-bilstm-attention"]
 NAMES = {"cnn": "CNN", "lstm": "LSTM", "bilstm": "BiLSTM", "svm": "SVM", "attention": "Attention"}
-METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
-Scores = dict[str, Any]
 
 
-@dataclass
-class Lab:
-    data: Path
-    work: Path
-    threads: int
+def vectors(lab: Lab, dataset: str, features: str) -> Path:
+    lexicons = lab.data / "lexicons"
+    words: list[object] = [lab.file(dataset, "train")]
+    if features in FEATURES:
+        words += ["--config", "paper", "--stopwords", lexicons / "hit_stopwords.txt"]
+    if features == "SL-W2V":
+        words += ["--lexicon", lexicons / "hownet", "--lexicon", lexicons / "dutir"]
+    if features == "SL-W2V-Plus":
+        words = [lab.data / "corpus", "--continue-from", vectors(lab, dataset, "SL-W2V")]
+    return lab.make(f"{dataset}-{features}", "word2vec", *words, "--workers", lab.threads, *lab.unseen(dataset))
 
-    def file(self, dataset: str, split: str) -> Path:
-        whole = next((self.data / "sentiment" / dataset).glob(f"{split}.*"))
-        if (dataset, split) != ("weibo", "train"):
-            return whole
-        if not (part := self.work / "weibo-train.csv").exists():
-            rows = [example[:2] for example in read_examples(whole, ReadOptions())[:WEIBO_ROWS]]
-            with replacing(part) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([("text", "label"), *rows])
-        return part
 
-    def run(self, *words: object) -> str:
-        command, threads = [sys.executable, "-m", "cwsxlnet", *map(str, words)], {"OMP_NUM_THREADS": str(self.threads)}
-        return subprocess.check_output(command, env=os.environ | threads, text=True)
-
-    def make(self, name: str, dataset: str, *words: object) -> Path:
-        """Whatever is trained, the dataset's dev and test texts are kept out."""
-        if not (self.work / name).exists():
-            unseen = [word for split in ("dev", "test") for word in ("--exclude", self.file(dataset, split))]
-            self.run(*words, *unseen, "--out", self.work / name)
-        return self.work / name
-
-    def vectors(self, dataset: str, features: str) -> Path:
-        lexicons = self.data / "lexicons"
-        words: list[object] = [self.file(dataset, "train")]
-        if features in FEATURES:
-            words += ["--config", "paper", "--stopwords", lexicons / "hit_stopwords.txt"]
-        if features == "SL-W2V":
-            words += ["--lexicon", lexicons / "hownet", "--lexicon", lexicons / "dutir"]
-        if features == "SL-W2V-Plus":
-            words = [self.data / "corpus", "--continue-from", self.vectors(dataset, "SL-W2V")]
-        return self.make(f"{dataset}-{features}", dataset, "word2vec", *words, "--workers", self.threads)
-
-    def scores(self, dataset: str, features: str, head: str) -> Scores:
-        saved = self.work / f"{dataset}-{features}-{head}.json"
-        if not saved.exists():
-            model = ["tfidf"] if head == "tfidf" else [self.vectors(dataset, features), "--head", head]
-            files = ["--train", self.file(dataset, "train"), "--dev", self.file(dataset, "dev")]
-            classifier = self.make(saved.stem, dataset, "finetune", "--model", *model, *files)
-            saved.write_text(self.run("evaluate", classifier, self.file(dataset, "test"), "--json"))
-        return json.loads(saved.read_text())
+def scores(lab: Lab, dataset: str, features: str, head: str) -> Scores:
+    model = ["tfidf"] if head == "tfidf" else [vectors(lab, dataset, features), "--head", head]
+    return lab.scores(lab.classifier(f"{dataset}-{features}-{head}", dataset, *model), dataset)
 
 
 def title(head: str) -> str:
     return "TF-IDF + SVM" if head == "tfidf" else "-".join(NAMES[part] for part in head.split("-"))
-
-
-def table(columns: list[str], rows: list[tuple[list[str], Scores]]) -> str:
-    def cell(scores: Scores, key: str) -> str:
-        low, high = scores["intervals"][key]
-        return f"{100 * scores[key]:.2f}" + f" ({100 * low:.1f}–{100 * high:.1f})" * (key in ("accuracy", "f1"))
-
-    return markdown_table(
-        [*columns, *METRICS.values()], [[*names, *(cell(s, key) for key in METRICS)] for names, s in rows]
-    )
 
 
 def draw(results: dict[tuple[str, str, str], Scores]) -> None:
@@ -118,13 +63,7 @@ def draw(results: dict[tuple[str, str, str], Scores]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path, required=True, help="for the vectors and classifiers")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="trainings at once, which share the cores")
-    arguments = parser.parse_args()
-    lab = Lab(arguments.data, arguments.work, max(1, (os.cpu_count() or 1) // arguments.jobs))
-
+    lab, _ = Lab.from_arguments(argparse.ArgumentParser(description=__doc__), os.cpu_count())
     tables = {
         "experiment-1": [("shopping", features, head) for head in SINGLE for features in FEATURES],
         "experiment-2": [("shopping", "SL-W2V-Plus", head) for head in SECOND],
@@ -132,18 +71,16 @@ def main() -> None:
         **{name: [(name, "defaults", head) for head in ("lstm", "bilstm", "tfidf")] for name in ("hotel", "weibo")},
     }
     runs = list(dict.fromkeys(run for rows in tables.values() for run in rows))
-    with ThreadPoolExecutor(arguments.jobs) as pool:
+    with ThreadPoolExecutor(lab.jobs) as pool:
         # SL-W2V-Plus makes SL-W2V on its way.
-        list(pool.map(lambda pair: lab.vectors(*pair), sorted({run[:2] for run in runs if run[1] != "SL-W2V"})))
-        results = dict(zip(runs, pool.map(lambda run: lab.scores(*run), runs), strict=True))
+        list(pool.map(lambda pair: vectors(lab, *pair), sorted({run[:2] for run in runs if run[1] != "SL-W2V"})))
+        results = dict(zip(runs, pool.map(lambda run: scores(lab, *run), runs), strict=True))
 
     draw(results)
-    page = (DOCS / "results.md").read_text(encoding="utf-8")
     for name, rows in tables.items():
         width = 2 if name == "experiment-1" else 1
-        text = table(["Model", "Features"][:width], [([title(run[2]), run[1]][:width], results[run]) for run in rows])
-        page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{text}\n\2", page, flags=re.DOTALL)
-    (DOCS / "results.md").write_text(page, encoding="utf-8")
+        named = [([title(run[2]), run[1]][:width], results[run]) for run in rows]
+        publish(name, score_table(["Model", "Features"][:width], named))
 
 
 if __name__ == "__main__":
