@@ -12,3 +12,8 @@ class LostRank(UserError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def headline(error: BaseException) -> str:
+    """The first line of a library's exception, to quote in a message."""
+    return str(error).strip().partition("\n")[0]

@@ -37,7 +37,7 @@ def locate(name: str) -> Path:
         from botocore.exceptions import BotoCoreError
         from upath import UPath
     except ImportError:
-        raise UserError('s3:// needs an extra. In the source folder, run: pip install ".[s3]"') from None
+        raise UserError("s3:// needs the s3 extra. Install it: pip install s3fs universal-pathlib") from None
     path = cast(Path, UPath(name.rstrip("/"), **_S3_OPTIONS))
     try:
         path.exists()  # so that missing credentials or a wrong endpoint get one message, at the start

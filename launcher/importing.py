@@ -9,7 +9,7 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoTokenizer, BertForMaskedLM, XLNetLMHeadModel
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.configs.folders import TOKENIZER, building
 from cwsxlnet.configs.settings import DataSettings, FinetuneSettings, ModelSettings, Settings, TrainSettings
 from cwsxlnet.configs.tokens import SpecialIds
@@ -110,5 +110,4 @@ def _fetch(kind: Any, source: str, **options: Any) -> Any:
     try:
         return kind.from_pretrained(source, **options)
     except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{source} could not be loaded: {reason}") from None
+        raise UserError(f"{source} could not be loaded: {headline(error)}") from None

@@ -19,7 +19,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cwsxlnet.configs.errors import LostRank
+from cwsxlnet.configs.errors import LostRank, headline
 from cwsxlnet.model.hardware import best_device, keep_freed_memory
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class World:
         except RuntimeError as error:
             if not (isinstance(error, dist.DistError) or _LOST_PEER.search(str(error))):
                 raise
-            reason = re.sub(r"^\[.*?\] ", "", str(error)).partition("\n")[0].partition(". ")[0]
+            reason = re.sub(r"^\[.*?\] ", "", headline(error)).partition(". ")[0]
             raise LostRank(
                 f"Rank {self.rank} has lost touch with another rank ({reason}). "
                 "Run the same command on every machine to carry on from the last checkpoint."

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.preprocess.units import Worker
 
 log = logging.getLogger(__name__)
@@ -127,7 +127,7 @@ def _joined_ray(address: str) -> Iterator[None]:
         try:
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-            raise UserError(f"The Ray cluster at {address} can't be reached: {str(error).splitlines()[0]}") from None
+            raise UserError(f"The Ray cluster at {address} can't be reached: {headline(error)}") from None
         try:
             yield
         finally:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cwsxlnet.configs.errors import UserError
 
-# Stated in docs/formats.md. Real input stays far below these; past them, memory is at risk.
+# Stated in docs/inputs.md. Real input stays far below these; past them, memory is at risk.
 MAX_RECORD_CHARACTERS = 4_000_000
 MAX_EXPANSION = 200  # unpacked bytes for each packed one...
 EXPANSION_ALLOWANCE = 64 * 2**20  # ...beyond this many

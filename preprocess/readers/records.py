@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.preprocess.readers import ReadOptions, Unreadable
 from cwsxlnet.preprocess.readers.columns import HEADER_ROWS, count_known_names, filled
 from cwsxlnet.preprocess.readers.files import check_expansion
@@ -63,8 +63,7 @@ def xlsx_rows(path: Path, options: ReadOptions) -> Iterator[tuple[int, list[Any]
             for number, cells in enumerate(_choose_sheet(path, book, options).values, 1):
                 yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, ParseError) as error:
-        reason = str(error.__cause__ or error).partition("\n")[0]
-        raise UserError(f"{path} is not a readable xlsx file: {reason}") from None
+        raise UserError(f"{path} is not a readable xlsx file: {headline(error.__cause__ or error)}") from None
 
 
 def _choose_sheet(path: Path, book: Any, options: ReadOptions) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.preprocess.segmenters import perceptron
 from cwsxlnet.preprocess.vocabulary import code_points
 
@@ -103,8 +103,7 @@ def _fetch(name: str) -> Path:
         # LTP's own download call no longer works with huggingface_hub.
         return Path(snapshot_download(name, ignore_patterns=["pos_model.bin", "ner_model.bin"]))
     except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"The segmenter {name} could not be downloaded ({reason}). {_OPTIONS}") from None
+        raise UserError(f"The segmenter {name} could not be downloaded ({headline(error)}). {_OPTIONS}") from None
 
 
 def _read_config(folder: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from more_itertools import chunked
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.configs.errors import UserError, headline, require
 
 _WEIGHTS = "weights.safetensors"
 _TARGET = "_ltp_target_"
@@ -37,7 +37,7 @@ def install(source: Path, config: dict[str, Any], folder: Path) -> dict[str, Any
         else:
             weights = torch.load(source / "pytorch_model.bin", map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise UserError(f"The weights in {source} can't be read: {str(error).splitlines()[0]}") from None
+        raise UserError(f"The weights in {source} can't be read: {headline(error)}") from None
     _fill(ltp, weights, source)
     save_file({name: tensor.contiguous() for name, tensor in ltp.model.state_dict().items()}, folder / _WEIGHTS)
     ltp.tokenizer.save_pretrained(folder)
