@@ -89,12 +89,15 @@ def main() -> None:
                 csv.writer(file).writerows([("text", "label"), *rows])
         files = ["--model", arguments.model, "--train", train, "--dev", dev, "--out", out]
         ours = {"finetune": cwsxlnet("finetune", *files, "finetune.epochs=1")}
+        if Saved.model(arguments.model).settings.finetune.frozen:  # the peer trains every layer
+            whole = ["finetune.epochs=1", "finetune.frozen=0", "--overwrite"]
+            ours["finetune, nothing frozen"] = cwsxlnet("finetune", *files, *whole)
         cwsxlnet("export", out, "--out", int8 := Path(folder, "int8"), "--int8")
         for name, classifier in ("", out), (", int8", int8):
             ours[f"predict{name}"] = cwsxlnet("predict", classifier, train)
             ours[f"Classifier.predict{name}"] = isolated(api, classifier, texts)
     training, predicting = (isolated(peer, arguments.model, texts, mode) for mode in (True, False))
-    cases = [(name, seconds, training if name == "finetune" else predicting) for name, seconds in ours.items()]
+    cases = [(name, seconds, training if "finetune" in name else predicting) for name, seconds in ours.items()]
     rows = [[name, len(texts), len(texts) / mine, len(texts) / theirs, theirs / mine] for name, mine, theirs in cases]
     print_table(["Work", "Rows", "Our rows/s", "Peer's rows/s", "Ratio"], rows)
 

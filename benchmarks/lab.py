@@ -83,15 +83,24 @@ def percent(value: float, interval: list[float] | None = None) -> str:
     return f"{100 * value:.2f}" + (f" ({100 * interval[0]:.1f}–{100 * interval[1]:.1f})" if interval else "")
 
 
-def score_table(columns: list[str], rows: list[tuple[list[str], Scores]]) -> str:
-    def cells(scores: Scores) -> list[str]:
-        return [percent(scores[key], scores["intervals"][key] * (key in ("accuracy", "f1"))) for key in METRICS]
+def score_cells(scores: Scores) -> list[str]:
+    return [percent(scores[key], scores["intervals"][key] * (key in ("accuracy", "f1"))) for key in METRICS]
 
-    return markdown_table([*columns, *METRICS.values()], [[*names, *cells(scores)] for names, scores in rows])
+
+def score_table(columns: list[str], rows: list[tuple[list[str], Scores]]) -> str:
+    return markdown_table([*columns, *METRICS.values()], [[*names, *score_cells(scores)] for names, scores in rows])
+
+
+def published_rows(name: str) -> list[list[str]]:
+    return [line.strip("| ").split(" | ") for line in _around(name)[1].splitlines()[2:]]
 
 
 def publish(name: str, table: str) -> None:
-    """Replaces the table that follows the comment of this name."""
+    before, _, after = _around(name)
+    (DOCS / "results.md").write_text(f"{before}{table}\n{after}", encoding="utf-8")
+
+
+def _around(name: str) -> list[str]:
+    """docs/results.md in three parts, of which the second is the table that follows the comment of this name."""
     page = (DOCS / "results.md").read_text(encoding="utf-8")
-    page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\2", page, flags=re.DOTALL)
-    (DOCS / "results.md").write_text(page, encoding="utf-8")
+    return re.split(rf"(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page, maxsplit=1, flags=re.DOTALL)

@@ -145,6 +145,8 @@ class FinetuneSettings:
     batch_size: int = bounded(32, gt=0)
     window: int = bounded(512, ge=8)  # in tokens; a longer text is read in several windows
     learning_rate: float = bounded(5e-5, ge=0)  # of the encoder, or the word vectors
+    layer_decay: float = bounded(1.0, gt=0, le=1)  # each layer's rate, as a share of the rate of the one above
+    frozen: float = bounded(0.0, ge=0, le=1)  # share of the layers, from the bottom, that stay as they are
     head_learning_rate: float = bounded(1e-3, gt=0)
     word_bias_learning_rate: float = bounded(1e-2, ge=0)
     warmup: float = bounded(0.1, ge=0, lt=1)

@@ -48,7 +48,9 @@ class Engine:
         train = plan.settings.train
         # The group that DeepSpeed would make for itself waits half an hour for a silent rank.
         zero.groups._WORLD_GROUP = torch.distributed.new_group(timeout=timedelta(minutes=train.timeout_minutes))
-        groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
+        groups = parameter_groups(
+            model.named_parameters(), train.learning_rate, train.word_bias_learning_rate, train.weight_decay
+        )
         if plan.world.device.type == "cpu":
             # ZeRO copies a group's gradients several times. Small groups reuse memory that is still in cache.
             groups = [

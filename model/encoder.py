@@ -89,6 +89,8 @@ class Encoder(nn.Module):
             state_BSE = torch.cat([state_BSE, self.query_start.expand(*targets.used_BP.shape, -1)], 1)
         if self.absolute:
             state_BSE = self.absolute(state_BSE, patterns)
+        if state_BSE.is_cpu and torch.is_autocast_enabled("cpu"):  # or every product would cast its input anew
+            state_BSE = state_BSE.to(torch.get_autocast_dtype("cpu"))
         state_BSE = self.dropout(state_BSE)
         sinusoid_RE = self.dropout(sinusoids(count, self.settings.d_model, state_BSE.device).to(state_BSE.dtype))
 

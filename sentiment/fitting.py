@@ -21,7 +21,7 @@ from cwsxlnet.configs.settings import Settings
 from cwsxlnet.configs.stopping import Stopped, stop_signals
 from cwsxlnet.model.adversary import with_adversary
 from cwsxlnet.model.hardware import best_device, choose_precision, keep_freed_memory
-from cwsxlnet.model.optimization import parameter_groups, seed_step, set_rates, warm_up_and_decay
+from cwsxlnet.model.optimization import finetuning_groups, seed_step, set_rates, warm_up_and_decay
 from cwsxlnet.model.saved import WEIGHTS, Saved
 from cwsxlnet.model.weights import assign, load_tensors, save_tensors
 from cwsxlnet.model.word_network import WordNetwork
@@ -64,12 +64,7 @@ class Fit:
         else:
             assign(self.network.encoder, load_tensors(start.file()), "encoder")
         self.embedding = next(module for module in self.network.modules() if isinstance(module, torch.nn.Embedding))
-        self.network.encoder.requires_grad_(self.settings.learning_rate > 0)
-
-        rest = self.settings.word_bias_learning_rate, self.settings.weight_decay
-        groups = parameter_groups(self.network.encoder, self.settings.learning_rate, *rest)
-        groups += parameter_groups(self.network.head, self.settings.head_learning_rate, *rest)
-        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        self.optimizer = torch.optim.AdamW(finetuning_groups(self.network, self.settings), fused=True)
 
         self.windows, self.dev_windows = (self.scorer.windows([row.text for row in rows]) for rows in dataset[:2])
         self.truth, self.dev_truth = (self.labels.encode(rows) for rows in dataset[:2])

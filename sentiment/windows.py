@@ -97,7 +97,7 @@ def batches_by_length(windows: Sequence[Window], tokens: int) -> Iterator[list[W
 
 def shuffled_batches(windows: Sequence[Window], size: int, rng: np.random.Generator) -> list[list[Window]]:
     """For training: random, but of similar lengths, so that little is padding."""
-    blurred_length = np.array([window.rows.shape[1] for window in windows]) * rng.uniform(0.9, 1.1, len(windows))
+    blurred_length = np.array([window.rows.shape[1] for window in windows]) * rng.uniform(0.97, 1.03, len(windows))
     batches = np.split(blurred_length.argsort(), range(size, len(windows), size))
     return [[windows[index] for index in batches[place]] for place in rng.permutation(len(batches))]
 

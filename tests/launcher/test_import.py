@@ -142,6 +142,17 @@ def test_an_imported_bert_pretrains_and_becomes_a_classifier(cli, refusal, corpu
     assert [p.probability for p in exported] == pytest.approx([p.probability for p in predictions], abs=1e-5)
 
 
+@pytest.mark.parametrize("more", [[], ["finetune.precision=bf16", "finetune.adversarial=0.5"]])
+def test_fine_tuning_leaves_the_lowest_third_of_a_bert_as_it_was(cli, corpus, train_table, tmp_path, more):
+    source, model, out = (tmp_path / name for name in ("source", "model", "classifier"))
+    save_bert(source, corpus)
+    cli("import", source, "--out", model, "--segmenter", "jieba")
+    cli("finetune", "--model", model, "--train", train_table, "--out", out, "finetune.epochs=1", *more)
+    before, after = (load_tensors(folder / "weights.safetensors") for folder in (model, out))
+    moved = [name.split(".")[1:3] for name in before.keys() & after.keys() if not before[name].equal(after[name])]
+    assert set(map(tuple, moved)) == {("layers", "1"), ("layers", "2")}
+
+
 def test_what_cannot_be_imported_is_named(refusal, corpus, tmp_path):
     source, words = (
         tmp_path / "source",

@@ -69,7 +69,9 @@ def plain_losses(shards):
     torch.manual_seed(train.seed)
     model = LanguageModel(settings.model, data.vocab_size)
     model.encoder.initialise()
-    groups = parameter_groups(model, train.learning_rate, train.word_bias_learning_rate, train.weight_decay)
+    groups = parameter_groups(
+        model.named_parameters(), train.learning_rate, train.word_bias_learning_rate, train.weight_decay
+    )
     adam = torch.optim.AdamW(groups, eps=train.adam_epsilon)
     lanes = Lanes(Mixture([data.splits["train"]]), data.special, settings.data, train.batch_size, train.seed)
     memory = Memory.empty(settings.model, train.batch_size, settings.data.mem_len, torch.float32, "cpu")

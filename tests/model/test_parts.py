@@ -3,12 +3,12 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from cwsxlnet.configs.settings import FinetuneSettings
+from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
 from cwsxlnet.model.adversary import with_adversary
 from cwsxlnet.model.gru import BiGRU
-from cwsxlnet.model.heads import BiGRUAttentionHead
+from cwsxlnet.model.heads import BiGRUAttentionHead, ClassifierNetwork
 from cwsxlnet.model.linear import Linear
-from cwsxlnet.model.optimization import parameter_groups, warm_up_and_decay
+from cwsxlnet.model.optimization import finetuning_groups, parameter_groups, warm_up_and_decay
 from tests.model.cases import random_model
 
 
@@ -34,13 +34,33 @@ def test_bigru_head_is_the_papers_equations_on_each_unpadded_row(monkeypatch, pa
 
 def test_the_word_bias_has_its_own_rate_and_no_decay():
     model = random_model("cpu")
-    groups = parameter_groups(model, 1e-4, 1e-2, 0.01)
+    groups = parameter_groups(model.named_parameters(), 1e-4, 1e-2, 0.01)
     group_of = {id(parameter): (g["lr"], g["weight_decay"]) for g in groups for parameter in g["params"]}
     layer = model.encoder.layers[0]
     assert len(group_of) == len(list(model.parameters()))
     assert group_of[id(layer.attention.word_bias)] == (1e-2, 0)
     assert group_of[id(layer.feed_forward.output_norm.weight)] == (1e-4, 0)
     assert group_of[id(layer.feed_forward.expand.weight)] == (1e-4, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, [8, 8, 8, 8]),
+        ({"layer_decay": 0.5}, [1, 2, 4, 8]),
+        ({"layer_decay": 0.5, "frozen": 0.33}, [None, None, 4, 8]),
+        ({"frozen": 1}, [None] * 4),
+        ({"learning_rate": 0}, [None] * 4),
+    ],
+)
+def test_rates_fall_towards_the_embeddings_and_what_is_frozen_needs_no_gradient(changes, expected):
+    settings = FinetuneSettings(**{"learning_rate": 8, "head_learning_rate": 9} | changes)
+    network = ClassifierNetwork(ModelSettings(3, 8, 2, 8), settings, 10, 2)
+    rates = {p: group["lr"] for group in finetuning_groups(network, settings) for p in group["params"]}
+    upwards = [network.encoder.embedding, *(layer.feed_forward.expand for layer in network.encoder.layers)]
+    assert [rates.get(module.weight) for module in upwards] == expected
+    assert rates[network.head.output.weight] == 9
+    assert all(parameter.requires_grad == (parameter in rates) for parameter in network.parameters())
 
 
 def test_the_rate_rises_to_its_peak_and_falls():
