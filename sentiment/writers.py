@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from cwsxlnet.configs.errors import require
@@ -42,7 +43,11 @@ def write_xlsx(rows: Rows, path: Path) -> None:
     import xlsxwriter
 
     options = {"constant_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+    with (
+        TemporaryDirectory() as scratch,  # XlsxWriter can leave its own files behind
+        path.open("wb") as file,
+        xlsxwriter.Workbook(file, options | {"tmpdir": scratch}) as book,
+    ):
         sheet = book.add_worksheet()
         sheet.set_column(0, 0, 80)
         sheet.set_column(1, 30, 18)

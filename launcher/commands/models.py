@@ -1,5 +1,6 @@
 """The commands that lead from text to a pre-trained model."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,8 @@ from cwsxlnet.launcher.commands import (
     Workers,
     show,
 )
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer()
 Segmenter = Annotated[str | None, Option(help="An LTP hub id or folder, or jieba. Default: LTP/legacy.")]
@@ -159,6 +162,7 @@ def import_model(
     from cwsxlnet.configs.folders import check_output
 
     check_output(out, "model", overwrite)
+    log.info("Loading %s.", source)  # transformers takes seconds to import
     from cwsxlnet.launcher import importing
 
     importing.import_model(source, out, segmenter, layers)

@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 
 from cwsxlnet import Classifier
+from cwsxlnet.sentiment.writers import write_xlsx
 from tests.support import run, write_csv
 
 ROWS = [
@@ -38,6 +39,17 @@ def test_many_rows_stay_in_order(cli, classifier, tmp_path):
     texts = [f"{number}房间" + "很干净" * (number % 7) for number in range(2500)]
     (tmp_path / "in.txt").write_text("\n".join(texts), "utf-8")
     assert [json.loads(line)["text"] for line in cli("predict", classifier, tmp_path / "in.txt").splitlines()] == texts
+
+
+def test_an_interrupted_xlsx_leaves_no_temporary_file(tmp_path, monkeypatch):
+    def rows():
+        raise KeyboardInterrupt
+        yield
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        write_xlsx(rows(), tmp_path / "out.xlsx")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
 
 
 def test_in_xlsx_text_stays_text(cli, classifier, table, tmp_path):
