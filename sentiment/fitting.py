@@ -31,9 +31,12 @@ from cwsxlnet.sentiment.network import NetworkScorer
 from cwsxlnet.sentiment.scores import confusion, score
 from cwsxlnet.sentiment.snapshots import Snapshot
 from cwsxlnet.sentiment.vectors import Vectors
-from cwsxlnet.sentiment.windows import Floats, Window, open_tokenizer, shuffled_batches
+from cwsxlnet.sentiment.windows import Floats, Window, in_parts, open_tokenizer, shuffled_batches
 
 log = logging.getLogger(__name__)
+
+# Tokens times their width. A larger batch goes through the network in parts, so that long texts need no more memory.
+_PASS_SIZE = {"cpu": 3_072 * 768, "cuda": 16_384 * 768}
 
 
 def fit_network(start: Saved, dataset: Dataset, settings: Settings, folder: Path) -> tuple[Floats, dict[str, Any]]:
@@ -71,26 +74,31 @@ class Fit:
         self.class_weights = class_weights(self.truth, len(self.labels.names), self.settings.balance)
 
     def step(self, batch: Sequence[Window], rate: float) -> Tensor:
-        device, truth_B = self.scorer.device, self.truth[[window.text for window in batch]]
-        # The windows of a long text weigh as much together as one short text.
-        weight_B = torch.tensor(self.class_weights[truth_B] * [window.share for window in batch]).float().to(device)
-        inputs, label_B = self.scorer.inputs(batch), torch.tensor(truth_B).to(device)
-        in_bf16 = choose_precision(self.settings.precision, device) == "bf16"
-
-        def backward() -> Tensor:
-            with torch.autocast(device.type, torch.bfloat16, in_bf16):
-                logits_BC = self.network(inputs)
-            loss = (torch.nn.functional.cross_entropy(logits_BC, label_B, reduction="none") * weight_B).mean()
-            loss.backward()
-            return loss.detach()
-
         self.network.train()
-        loss = with_adversary(backward, self.embedding, self.settings.adversarial)
+        parts = in_parts(batch, _PASS_SIZE[self.scorer.device.type] // self.embedding.embedding_dim)
+        loss = torch.stack([self._add_gradient(part, len(batch)) for part in parts]).sum()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip, foreach=True)
         set_rates(self.optimizer.param_groups, rate)
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss
+
+    def _add_gradient(self, part: Sequence[Window], batch_size: int) -> Tensor:
+        """Returns this part's share of the batch's loss."""
+        device, truth_B = self.scorer.device, self.truth[[window.text for window in part]]
+        # The windows of a long text weigh as much together as one short text.
+        weights = self.class_weights[truth_B] * [window.share / batch_size for window in part]
+        weight_B, label_B = torch.tensor(weights).float().to(device), torch.tensor(truth_B).to(device)
+        inputs, in_bf16 = self.scorer.inputs(part), choose_precision(self.settings.precision, device) == "bf16"
+
+        def backward() -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, in_bf16):
+                logits_BC = self.network(inputs)
+            loss = (torch.nn.functional.cross_entropy(logits_BC, label_B, reduction="none") * weight_B).sum()
+            loss.backward()
+            return loss.detach()
+
+        return with_adversary(backward, self.embedding, self.settings.adversarial)
 
     def evaluate(self) -> tuple[Floats, dict[str, float]]:
         logits = self.scorer.combine(self.dev_windows, len(self.dev_truth))

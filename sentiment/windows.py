@@ -102,6 +102,13 @@ def shuffled_batches(windows: Sequence[Window], size: int, rng: np.random.Genera
     return [[windows[index] for index in batches[place]] for place in rng.permutation(len(batches))]
 
 
+def in_parts(batch: Sequence[Window], tokens: int) -> list[Sequence[Window]]:
+    """Halved until each part is within a number of tokens. Few shapes result, and each costs oneDNN a compilation."""
+    if len(batch) == 1 or len(batch) * longest(batch) <= tokens:
+        return [batch]
+    return in_parts(batch[: len(batch) // 2], tokens) + in_parts(batch[len(batch) // 2 :], tokens)
+
+
 def _frame(tokenizer: AnyTokenizer) -> tuple[Ints, Ints]:
     """`text <sep> <cls>` for an XLNet, `<cls> text <sep>` for a BERT, and the bare text for word vectors."""
     nothing = np.empty((3, 0), np.int64)

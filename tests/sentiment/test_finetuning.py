@@ -4,11 +4,14 @@ import signal
 
 import numpy as np
 import pytest
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from cwsxlnet import Classifier
 from cwsxlnet.configs.folders import checksum
 from cwsxlnet.launcher.cli import main
+from cwsxlnet.model.hardware import best_device
 from cwsxlnet.preprocess.readers.labelled import Example
 from cwsxlnet.sentiment import fitting
 from cwsxlnet.sentiment.datasets import Dataset, class_weights, describe
@@ -80,6 +83,23 @@ def test_a_stopped_job_carries_on_to_the_same_weights(cli, request, start, train
     assert 0 < len(steps) - before < before
     assert checksum(tmp_path / "out" / "weights.safetensors") == checksum(tmp_path / "whole" / "weights.safetensors")
     assert not list((tmp_path / "out").glob("*snapshot*"))
+
+
+def test_a_batch_in_parts_has_the_gradient_of_a_whole_one(cli, pretrained, tmp_path, monkeypatch):
+    train, gradients = write_csv(tmp_path / "train.csv", reviews(30, seed=4)), []
+    one_exact_step = ["finetune.epochs=1", "finetune.precision=fp32", "finetune.clip=1e9"]
+    no_dropout = ["model.dropout=0", "model.attention_dropout=0", "finetune.dropout=0", "finetune.gru_dropout=0"]
+    words = ["finetune", "--model", pretrained, "--train", train, *one_exact_step, *no_dropout]
+
+    def record(optimizer, *_):
+        gradients.append([p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None])
+
+    with register_optimizer_step_pre_hook(record):
+        cli(*words, "--out", tmp_path / "whole")
+        monkeypatch.setitem(fitting._PASS_SIZE, best_device().type, 4_000)  # a few rows, so the parts are unequal
+        cli(*words, "--out", tmp_path / "parts")
+    whole, parts = gradients
+    torch.testing.assert_close(parts, whole, rtol=1e-4, atol=1e-6)
 
 
 def test_excluded_texts_are_not_trained_on(cli, train_table, tmp_path):
