@@ -16,5 +16,6 @@ class Linear(nn.Linear):
         if not (AS_CONVOLUTION and plain_fp32) or torch.onnx.is_in_onnx_export() or rows < _FEWEST_ROWS:
             return super().forward(input)
         image = input.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
-        output = nn.functional.conv2d(image, self.weight[..., None, None], self.bias)
+        # Dilating a 1 × 1 kernel changes nothing, but without it a single thread is sent back to MKL.
+        output = nn.functional.conv2d(image, self.weight[..., None, None], self.bias, dilation=(1, 2))
         return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
