@@ -21,7 +21,7 @@ from cwsxlnet.preprocess.readers.labelled import read_examples
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
 
-TEXTS, STEPS = 32, 30
+TEXTS, STEPS = 32, 20
 
 
 @torch.inference_mode()
