@@ -1,21 +1,33 @@
-"""`nn.Linear`, with a faster way to do large fp32 products on a CPU."""
+"""`nn.Linear`, with faster ways to do fp32 products on a CPU.
+
+PyTorch gives those to MKL, which leaves AMD's AVX-512 unused. We give them to oneDNN, which is twice as fast
+there: many rows as a convolution, and a few, such as those of a single text, in oneDNN's own layout.
+"""
 
 import torch
 from torch import Tensor, nn
 
-# PyTorch gives fp32 products to MKL, which leaves AMD's AVX-512 unused, but convolutions to oneDNN, which is then
-# twice as fast. Without AVX-512, a convolution's weight gradient is three times slower than MKL's.
+# Without AVX-512, a convolution's weight gradient is three times slower than MKL's.
 AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_FEWEST_ROWS = 256  # below this, rearranging the weights costs more than it saves
+_HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+_MANY_ROWS = 256  # enough to repay a convolution for rearranging its weights
+_MANY_WEIGHTS = 2**17  # enough to repay converting a few rows to oneDNN's layout and back
 
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        rows = input.numel() // self.in_features
         plain_fp32 = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (AS_CONVOLUTION and plain_fp32) or torch.onnx.is_in_onnx_export() or rows < _FEWEST_ROWS:
+        if not (_HAS_BOTH_LIBRARIES and plain_fp32) or torch.onnx.is_in_onnx_export():
             return super().forward(input)
-        image = input.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
+        if input.numel() >= _MANY_ROWS * self.in_features:
+            return self._as_convolution(input) if AS_CONVOLUTION else super().forward(input)
+        predicting = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+        if predicting and self.weight.numel() >= _MANY_WEIGHTS:
+            return super().forward(input.to_mkldnn()).to_dense()
+        return super().forward(input)
+
+    def _as_convolution(self, input: Tensor) -> Tensor:
+        image = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
         # Dilating a 1 × 1 kernel changes nothing, but without it a single thread is sent back to MKL.
         output = nn.functional.conv2d(image, self.weight[..., None, None], self.bias, dilation=(1, 2))
         return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)

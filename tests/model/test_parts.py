@@ -79,6 +79,16 @@ def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
     assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
 
 
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("rows", [(1,), (2, 21), (3, 101)])
+def test_a_wide_linear_layer_predicts_the_same_for_any_number_of_rows(bias, rows):
+    torch.manual_seed(0)
+    layer, x = Linear(384, 400, bias), torch.randn(384, *rows).movedim(0, -1)
+    expected = nn.functional.linear(x, layer.weight, layer.bias)
+    with torch.inference_mode():
+        assert_close(layer(x), expected)
+
+
 def test_the_adversary_adds_the_gradient_at_each_rows_worst_nudge():
     torch.manual_seed(0)
     embedding, ids, slope = nn.Embedding(9, 4), torch.tensor([[1, 2, 3], [4, 5, 6]]), torch.randn(2, 3, 4)
