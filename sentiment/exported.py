@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,11 +27,15 @@ class OnnxScorer(WindowScorer):
         super().__init__(open_tokenizer(saved.folder), saved.settings.finetune.window, len(saved.manifest["labels"]))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(saved.file(GRAPH), options, ["CPUExecutionProvider"])
+        slow_fusions = ["SkipLayerNormFusion"]  # takes several times as long as the sum and the norm apart
+        self._session = onnxruntime.InferenceSession(
+            saved.file(GRAPH), options, ["CPUExecutionProvider"], disabled_optimizers=slow_fusions
+        )
+        self._cores = joblib.cpu_count()  # our share of them, in a container or under Slurm
 
     def run(self, windows: Sequence[Window]) -> Iterator[tuple[Sequence[Window], NDArray[np.float32]]]:
         def one(window: Window) -> tuple[Sequence[Window], NDArray[np.float32]]:
             return [window], self._session.run(None, {INPUT: window.rows})[0]
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(self._cores) as pool:
             yield from pool.map(one, windows)

@@ -1,13 +1,13 @@
 """`cwsxlnet word2vec`: skip-gram vectors from any corpus, from nothing or on top of earlier ones."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 from gensim.models import Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
@@ -42,7 +42,7 @@ class Job:
     stopwords: Sequence[str] = ()
     exclude: Sequence[str] = ()
     earlier: Vectors | None = None
-    workers: int | None = None  # one for each core
+    workers: int | None = None  # one for each core that we may use
 
 
 def train_vectors(job: Job) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def _skip_gram(job: Job, vocabulary: list[str], counts: Counter[str], corpus: Pa
         negative=settings.negative,
         min_count=1,
         seed=settings.seed,
-        workers=job.workers or os.cpu_count() or 1,
+        workers=job.workers or joblib.cpu_count(),
     )
     model.build_vocab_from_freq({word: counts[word] for word in vocabulary})
     if job.earlier:
