@@ -3,8 +3,8 @@
     python -m benchmarks.classifier MODEL TABLE [--rows N]
 
 Both sides segment the texts and read all of each. The peer takes batches of 32, padded to their longest row:
-XLNet in the file's order, and BERT sorted by length. Our commands are timed whole, with start-up and saving; the
-peer only once it is loaded.
+XLNet in the file's order, and BERT sorted by length. Where we get a text a call, so does the peer. Our commands
+are timed whole, with start-up and saving; the peer only once it is loaded.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
 BERT_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 
 
-def peer(folder: Path, texts: list[str], training: bool) -> float:
+def peer(folder: Path, texts: list[str], training: bool, singly: bool = False) -> float:
     settings, tokenizer, device = Saved.model(folder).settings, Tokenizer.of(folder), best_device()
     is_bert, vocab_size = settings.model.style == "bert", len(tokenizer.vocabulary)
     if is_bert:
@@ -46,7 +46,7 @@ def peer(folder: Path, texts: list[str], training: bool) -> float:
     windows = cut_into_windows(tokenizer, texts, settings.finetune.window)
     if is_bert:
         windows.sort(key=lambda window: window.rows.shape[1])
-    for batch in chunked(windows, settings.finetune.batch_size):
+    for batch in chunked(windows, 1 if singly else settings.finetune.batch_size):
         arrays = (torch.from_numpy(array).to(device) for array in collate(batch, longest(batch))[:4])
         ids, _, segment, rank = arrays if is_bert else (array.flip(1) for array in arrays)  # XLNet pads on the left
         labels = torch.arange(len(batch), device=device) % 2
@@ -67,9 +67,10 @@ def peer(folder: Path, texts: list[str], training: bool) -> float:
     return time.perf_counter() - start
 
 
-def api(folder: Path, texts: list[str]) -> float:
+def api(folder: Path, texts: list[str], singly: bool = False) -> float:
     classifier, start = Classifier.load(folder), time.perf_counter()
-    classifier.predict(texts)
+    for batch in chunked(texts, 1 if singly else None):
+        classifier.predict(batch)
     return time.perf_counter() - start
 
 
@@ -96,8 +97,13 @@ def main() -> None:
         for name, classifier in ("", out), (", int8", int8):
             ours[f"predict{name}"] = cwsxlnet("predict", classifier, train)
             ours[f"Classifier.predict{name}"] = isolated(api, classifier, texts)
-    training, predicting = (isolated(peer, arguments.model, texts, mode) for mode in (True, False))
-    cases = [(name, seconds, training if "finetune" in name else predicting) for name, seconds in ours.items()]
+            ours[f"Classifier.predict{name}, a text a call"] = isolated(api, classifier, texts, True)
+    modes = (True, False), (False, False), (False, True)
+    training, in_batches, singly = (isolated(peer, arguments.model, texts, *mode) for mode in modes)
+    cases = [
+        (name, seconds, training if "finetune" in name else singly if "a call" in name else in_batches)
+        for name, seconds in ours.items()
+    ]
     rows = [[name, len(texts), len(texts) / mine, len(texts) / theirs, theirs / mine] for name, mine, theirs in cases]
     print_table(["Work", "Rows", "Our rows/s", "Peer's rows/s", "Ratio"], rows)
 

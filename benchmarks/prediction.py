@@ -31,8 +31,9 @@ def timed(label: Callable[[list[str]], object], texts: list[str], seconds: float
     return len(sample), time.perf_counter() - start
 
 
-def ours(folder: Path, texts: list[str], seconds: float) -> tuple[int, float]:
-    return timed(Classifier.load(folder).predict, texts, seconds)
+def ours(folder: Path, texts: list[str], seconds: float, singly: bool) -> tuple[int, float]:
+    predict = Classifier.load(folder).predict
+    return timed((lambda sample: [predict([text]) for text in sample]) if singly else predict, texts, seconds)
 
 
 def snownlp(texts: list[str], seconds: float) -> tuple[int, float]:
@@ -55,15 +56,15 @@ def main() -> None:
         return sum(map(len, texts[:count])) / sum(map(len, texts)) * len(texts) / seconds
 
     count, seconds = isolated(snownlp, texts, arguments.seconds)
-    rows: list[list[object]] = [["SnowNLP", count, speed(count, seconds), ""]]
+    rows: list[list[object]] = [["SnowNLP", count, "", speed(count, seconds), ""]]
     for folder in arguments.classifiers:
-        count, seconds = isolated(ours, folder, texts, arguments.seconds)
+        singly = speed(*isolated(ours, folder, texts, arguments.seconds, True))
+        count, seconds = isolated(ours, folder, texts, arguments.seconds, False)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt") as file:
             print(*texts[:count], sep="\n", file=file, flush=True)
-            rows.append(
-                [folder.name, count, speed(count, seconds), speed(count, cwsxlnet("predict", folder, file.name))]
-            )
-    print_table(["Classifier", "Rows", "Rows/s in Python", "Rows/s as a command"], rows)
+            as_command = speed(count, cwsxlnet("predict", folder, file.name))
+        rows.append([folder.name, count, speed(count, seconds), singly, as_command])
+    print_table(["Classifier", "Rows", "Rows/s, all in one call", "A text a call", "As a command"], rows)
 
 
 if __name__ == "__main__":
