@@ -6,6 +6,9 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
+
+from more_itertools import sliced
 
 _ENTITY = re.compile(r"&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)")
 _LINE_BREAK = re.compile(r"\r\n?|[\v\f\x85\u2028\u2029]")
@@ -23,13 +26,19 @@ def clean(text: str, simplify: bool = False) -> str:
     if not text.isprintable():
         text = _LINE_BREAK.sub("\n", text)
         text = SURROGATE.sub("\ufffd", _STRAY_JOINER.sub("", _INVISIBLE.sub("", text)))
-    text = _FULL_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text).strip()
+    text = _FULL_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    text = _normalised("NFC", text).strip()
     return _simplifier()(text) if simplify else text
 
 
 def loose_key(text: str) -> str:
     """Equal for cleaned texts that differ only in punctuation, spacing and width."""
-    return _PUNCTUATION_AND_SPACE.sub("", unicodedata.normalize("NFKC", text)) or text
+    return _PUNCTUATION_AND_SPACE.sub("", _normalised("NFKC", text)) or text
+
+
+def _normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+    # In parts, because the time grows with the square of a run of accents.
+    return "".join(unicodedata.normalize(form, part) for part in sliced(text, 1_024))
 
 
 def _unescape(entity: re.Match[str]) -> str:

@@ -105,6 +105,7 @@ def test_sentences_start_after_closing_punctuation(segmenter, tmp_path):
         ("a?x=1&copy=2&notes;", "a?x=1&copy=2&notes;"),
         ("👨‍👩‍👧❤️", "👨‍👩‍👧❤️"),
         ("坏\ud83d了", "坏\ufffd了"),
+        ("Cafe\u0301 lu\u0308\u0300 \uf967错①", "Caf\xe9 l\u01dc \u4e0d错①"),
         ("體驗", "體驗"),
     ],
 )
