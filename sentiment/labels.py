@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cwsxlnet.configs.errors import require
+from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.preprocess.readers.columns import NEGATIVE_WORDS, POSITIVE_WORDS, is_number
 from cwsxlnet.preprocess.readers.labelled import Example, label_name
 from cwsxlnet.shards.format import Ints
+
+_ROWS_OF_A_CLEAR_CLASS = 10
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Labels:
             len(names) <= max(10, len(examples) / 2),
             f"{len(examples):,} rows have {len(names):,} different labels. Name the right column with --label-column.",
         )
+        _refuse_strays(examples)
         return cls(tuple(names), names[1] if len(names) == 2 else None)
 
     def with_positive(self, name: str | None) -> "Labels":
@@ -42,6 +45,19 @@ class Labels:
                 f"{example.source}: {example.label!r} is not one of the classifier's labels ({', '.join(self.names)}).",
             )
         return np.array([index[example.label.casefold()] for example in examples], int)
+
+
+def _refuse_strays(examples: Sequence[Example]) -> None:
+    """A typo or a sheet's total would become a class. A long tail of rare classes is let through."""
+    rows = Counter(example.label.casefold() for example in examples)
+    repeated = [count for count in rows.values() if count > 1]
+    if len(repeated) < 2 or min(repeated) < _ROWS_OF_A_CLEAR_CLASS:
+        return
+    for example in examples:
+        if rows[example.label.casefold()] == 1:
+            raise UserError(
+                f"{example.source}: no other row is labelled {example.label!r}. Correct the label, or remove the row."
+            )
 
 
 def _worst_first(name: str) -> tuple[int, float, str]:

@@ -16,7 +16,7 @@ from cwsxlnet.preprocess.readers.files import decode_lines, find_files, format_s
 from cwsxlnet.preprocess.readers.tables import TABLE_SUFFIXES, Row, Table, has_header, open_table, undecodable
 
 STANDARD_INPUT = "-"
-_NO_LABEL = {"-", "nan", "null", "n/a", "#n/a", "inf"}
+_NO_LABEL = set("- nan null n/a inf #n/a #div/0! #name? #null! #num! #ref! #value!".split())
 
 
 class Example(NamedTuple):

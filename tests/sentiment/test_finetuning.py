@@ -124,11 +124,19 @@ def test_mistakes_are_refused_before_training(refusal, pretrained, classifier, s
     assert "is a shard set" in finetune(model=shards)
     assert "does not exist" in finetune(train=tmp_path / "missing.csv")
     assert "two classes" in finetune(train=odd)
+    for label, message in ("20", "no other row is labelled '20'"), ("#REF!", "the label is missing"):
+        summed = write_csv(tmp_path / "summed.csv", [*reviews(40, 0), ("合计", label)])
+        assert f"summed.csv, line 42: {message}" in finetune(train=summed)
     assert "--overwrite" in finetune(out=classifier)
     assert "odd.csv, line 2: '中评'" in finetune(pretrained, good, tmp_path / "out", "--dev", odd)
     assert "bigru-attention or cls" in finetune(pretrained, good, tmp_path / "out", "--head", "lstm")
     assert "odd.csv, line 2: '中评'" in refusal("evaluate", classifier, odd)
     assert "is a model, not a classifier" in refusal("evaluate", pretrained / "model", good)
+
+
+def test_a_long_tail_of_rare_classes_is_kept():
+    examples = [Example("好", label, "") for label in "喜" * 30 + "怒" * 20 + "哀" * 3 + "惧"]
+    assert set(Labels.of(examples).names) == set("喜怒哀惧")
 
 
 @pytest.mark.parametrize(
