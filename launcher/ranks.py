@@ -1,5 +1,6 @@
 """The processes of one training job, and how they find each other."""
 
+import atexit
 import base64
 import json
 import os
@@ -96,7 +97,9 @@ class World:
         if self.size == 1:
             return dist.HashStore()
         launcher = psutil.Process(os.getppid())
-        return dist.FileStore(f"{tempfile.gettempdir()}/cwsxlnet-{launcher.pid}-{launcher.create_time()}", self.size)
+        path = Path(tempfile.gettempdir(), f"cwsxlnet-{launcher.pid}-{launcher.create_time()}")
+        atexit.register(path.unlink, missing_ok=True)  # the store would see to this, but DeepSpeed never lets go of it
+        return dist.FileStore(str(path), self.size)
 
 
 def become_launcher(ranks: int, arguments: list[str]) -> NoReturn:

@@ -6,8 +6,10 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -147,9 +149,11 @@ def under_way(shards, out, *more):
 def test_a_request_to_stop_gets_a_checkpoint_of_the_last_step(shards, tmp_path, ranks, how):
     out = tmp_path / "run"
     with under_way(shards, out, "--ranks", ranks) as job:
+        rendezvous = list(Path(tempfile.gettempdir()).glob(f"cwsxlnet-{job.pid}-*"))
         (out / how).touch() if how == "STOP" else job.send_signal(how)
         assert "Run the same command" in job.communicate()[1]
     assert job.returncode != 0 and not (out / "model").exists()
+    assert [path.exists() for path in rendezvous] == [False] * (ranks > 1)
     assert [path.name for path in (out / "checkpoints").iterdir()] == [f"step-{metrics(out)[-1]['step']:08d}"]
 
 
