@@ -11,7 +11,8 @@ from torch import Tensor, nn
 AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 _MANY_ROWS = 256  # enough to repay a convolution for rearranging its weights
-_MANY_WEIGHTS = 2**17  # enough to repay converting a few rows to oneDNN's layout and back
+_MANY_WEIGHTS = 2**17  # enough to repay converting the rows to oneDNN's layout and back...
+_FEW_ROWS = 512  # ...if there are no more than this
 
 
 class Linear(nn.Linear):
@@ -19,12 +20,11 @@ class Linear(nn.Linear):
         plain_fp32 = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if not (_HAS_BOTH_LIBRARIES and plain_fp32) or torch.onnx.is_in_onnx_export():
             return super().forward(input)
-        if input.numel() >= _MANY_ROWS * self.in_features:
-            return self._as_convolution(input) if AS_CONVOLUTION else super().forward(input)
+        rows = input.numel() // self.in_features
         predicting = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
-        if predicting and self.weight.numel() >= _MANY_WEIGHTS:
+        if predicting and rows <= _FEW_ROWS and self.weight.numel() >= _MANY_WEIGHTS:
             return super().forward(input.to_mkldnn()).to_dense()
-        return super().forward(input)
+        return self._as_convolution(input) if AS_CONVOLUTION and rows >= _MANY_ROWS else super().forward(input)
 
     def _as_convolution(self, input: Tensor) -> Tensor:
         image = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)

@@ -80,7 +80,7 @@ def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
 
 
 @pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("rows", [(1,), (2, 21), (3, 101)])
+@pytest.mark.parametrize("rows", [(1,), (2, 21), (3, 201)])
 def test_a_wide_linear_layer_predicts_the_same_for_any_number_of_rows(bias, rows):
     torch.manual_seed(0)
     layer, x = Linear(384, 400, bias), torch.randn(384, *rows).movedim(0, -1)
