@@ -2,15 +2,16 @@
 
     python -m benchmarks.classifier MODEL TABLE [--rows N]
 
-Both sides segment the texts and read all of each. The peer takes batches of 32, padded to their longest row:
-XLNet in the file's order, and BERT sorted by length. Where we get a text a call, so does the peer. Our commands
-are timed whole, with start-up and saving; the peer only once it is loaded.
+Both sides segment the texts and read all of each. The peer takes batches of 32, padded to their longest row, both in
+the file's order and sorted by length. Where we get a text a call, so does the peer. Our commands are timed whole,
+with start-up and saving; the peer only once it is loaded.
 """
 
 import argparse
 import csv
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -30,7 +31,7 @@ from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
 BERT_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 
 
-def peer(folder: Path, texts: list[str], training: bool, singly: bool = False) -> float:
+def peer(folder: Path, texts: list[str], training: bool, batching: str) -> float:
     settings, tokenizer, device = Saved.model(folder).settings, Tokenizer.of(folder), best_device()
     is_bert, vocab_size = settings.model.style == "bert", len(tokenizer.vocabulary)
     if is_bert:
@@ -44,9 +45,9 @@ def peer(folder: Path, texts: list[str], training: bool, singly: bool = False) -
     tokenizer.encode(["好"])
     start = time.perf_counter()
     windows = cut_into_windows(tokenizer, texts, settings.finetune.window)
-    if is_bert:
+    if batching == "sorted":
         windows.sort(key=lambda window: window.rows.shape[1])
-    for batch in chunked(windows, 1 if singly else settings.finetune.batch_size):
+    for batch in chunked(windows, 1 if batching == "singly" else settings.finetune.batch_size):
         arrays = (torch.from_numpy(array).to(device) for array in collate(batch, longest(batch))[:4])
         ids, _, segment, rank = arrays if is_bert else (array.flip(1) for array in arrays)  # XLNet pads on the left
         labels = torch.arange(len(batch), device=device) % 2
@@ -98,14 +99,17 @@ def main() -> None:
             ours[f"predict{name}"] = cwsxlnet("predict", classifier, train)
             ours[f"Classifier.predict{name}"] = isolated(api, classifier, texts)
             ours[f"Classifier.predict{name}, a text a call"] = isolated(api, classifier, texts, True)
-    modes = (True, False), (False, False), (False, True)
-    training, in_batches, singly = (isolated(peer, arguments.model, texts, *mode) for mode in modes)
-    cases = [
-        (name, seconds, training if "finetune" in name else singly if "a call" in name else in_batches)
-        for name, seconds in ours.items()
-    ]
-    rows = [[name, len(texts), len(texts) / mine, len(texts) / theirs, theirs / mine] for name, mine, theirs in cases]
-    print_table(["Work", "Rows", "Our rows/s", "Peer's rows/s", "Ratio"], rows)
+
+    @cache
+    def theirs(training: bool, batching: str) -> float:
+        return isolated(peer, arguments.model, texts, training, batching)
+
+    table = []
+    for name, mine in ours.items():
+        for batching in ["singly"] if "a call" in name else ["sorted", "in order"]:
+            seconds = theirs("finetune" in name, batching)
+            table.append([name, len(texts) / mine, batching, len(texts) / seconds, seconds / mine])
+    print_table(["Work", "Our rows/s", "Peer's batches", "Peer's rows/s", "Ratio"], table)
 
 
 if __name__ == "__main__":
