@@ -21,12 +21,12 @@ from transformers import BertConfig, BertForSequenceClassification, XLNetForSequ
 from benchmarks.harness import cwsxlnet, isolated, print_table
 from benchmarks.peers import xlnet_config
 from cwsxlnet import Classifier
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.labelled import read_examples
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.model.hardware import best_device, choose_precision
-from cwsxlnet.model.saved import Saved
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_examples
 from cwsxlnet.preprocess.tokenizer import Tokenizer
-from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
+from cwsxlnet.sentiment.serving.windows import collate, cut_into_windows, longest
 
 BERT_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 

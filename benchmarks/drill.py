@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import cwsxlnet, read_metrics
-from cwsxlnet.configs.folders import checksums, partial_path
+from cwsxlnet.files.folders import checksums, partial_path
 
 STEPS_PER_KILL = 30
 

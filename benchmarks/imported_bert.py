@@ -10,8 +10,8 @@ from itertools import product
 
 from benchmarks.harness import markdown_table
 from benchmarks.lab import METRICS, Lab, percent, publish, published_rows, score_cells
-from cwsxlnet.configs.folders import read_manifest
 from cwsxlnet.configs.settings import FinetuneSettings
+from cwsxlnet.files.folders import read_manifest
 
 SOURCE = "google-bert/bert-base-chinese"
 DATASETS = ("chnsenticorp", "hotel", "weibo", "weibo-plain")

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import markdown_table
-from cwsxlnet.configs.folders import MANIFEST, replacing
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_examples
+from cwsxlnet.files.folders import MANIFEST, replacing
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.labelled import read_examples
 
 DOCS = Path(__file__).parent.parent / "docs"
 METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}

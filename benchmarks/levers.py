@@ -21,15 +21,15 @@ from transformers import AutoTokenizer, BertForMaskedLM
 from benchmarks.harness import markdown_table
 from benchmarks.imported_bert import SOURCE
 from benchmarks.lab import Lab, percent, publish
-from cwsxlnet.configs.folders import replacing
+from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.model.hardware import keep_freed_memory
 from cwsxlnet.model.optimization import seed_step, warm_up_and_decay
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.sentiment.calibration import cross_entropy, fit_temperature
-from cwsxlnet.sentiment.datasets import Dataset, read_dataset, text_hashes
-from cwsxlnet.sentiment.finetuning import starting_point
-from cwsxlnet.sentiment.fitting import Fit
-from cwsxlnet.sentiment.windows import shuffled_batches
+from cwsxlnet.sentiment.serving.calibration import cross_entropy, fit_temperature
+from cwsxlnet.sentiment.serving.windows import shuffled_batches
+from cwsxlnet.sentiment.training.datasets import Dataset, read_dataset, text_hashes
+from cwsxlnet.sentiment.training.finetuning import starting_point
+from cwsxlnet.sentiment.training.fitting import Fit
 
 LONGEST, TRAIN_ROWS = 80, 2_000
 PLAIN = {"epochs": 2, "learning_rate": 5e-5, "layer_decay": 1, "frozen": 0, "adversarial": 0}

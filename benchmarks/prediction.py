@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks.harness import cwsxlnet, isolated, print_table
 from cwsxlnet import Classifier
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_entries
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.labelled import read_entries
 
 _WARM_UP_ROWS = 32
 

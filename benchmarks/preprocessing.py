@@ -18,9 +18,9 @@ import psutil
 from ltp_extension.perceptron import CWSModel
 
 from benchmarks.harness import print_table
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.corpus import Document, read_corpus
-from cwsxlnet.preprocess.readers.files import find_files
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.corpus import Document, read_corpus
+from cwsxlnet.files.readers.lines import find_files
 from cwsxlnet.preprocess.segmenters.perceptron import MODEL
 
 

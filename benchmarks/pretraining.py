@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.harness import isolated, print_table, read_metrics
 from benchmarks.peers import pretraining_steps
-from cwsxlnet.configs.folders import read_manifest
 from cwsxlnet.configs.loading import load_settings
 from cwsxlnet.configs.settings import Settings
+from cwsxlnet.files.folders import read_manifest
 from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
 from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision, peak_memory
 from cwsxlnet.shards.lanes import Lanes

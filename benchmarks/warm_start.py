@@ -12,14 +12,14 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.harness import markdown_table, read_metrics
 from benchmarks.imported_bert import SOURCE
 from benchmarks.lab import Lab, publish
-from cwsxlnet.configs.folders import read_manifest
+from cwsxlnet.files.folders import read_manifest
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.labelled import read_examples
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.model.encoder import Encoder, Sequences
-from cwsxlnet.model.saved import Saved
 from cwsxlnet.model.weights import assign, load_tensors
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_examples
 from cwsxlnet.preprocess.tokenizer import Tokenizer
-from cwsxlnet.sentiment.windows import collate, cut_into_windows, longest
+from cwsxlnet.sentiment.serving.windows import collate, cut_into_windows, longest
 
 TEXTS, STEPS = 32, 20
 

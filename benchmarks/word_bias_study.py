@@ -20,10 +20,10 @@ from transformers import XLNetConfig, XLNetLMHeadModel
 from benchmarks.harness import markdown_table
 from benchmarks.lab import Lab, percent, publish
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.model import costs
-from cwsxlnet.model.saved import Saved
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.sentiment.evaluation import evaluate
+from cwsxlnet.sentiment.scoring.evaluation import evaluate
 from cwsxlnet.shards.shard_set import ShardSet
 
 DATASET, SEEDS, DRAWS = "hotel", range(3), 4_000

@@ -1,1 +1,1 @@
-"""Typed settings, and how a saved folder is versioned, fingerprinted and written."""
+"""Settings for each stage, and the presets."""

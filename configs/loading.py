@@ -10,8 +10,8 @@ from typing import Any, Literal
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.configs.settings import Settings
+from cwsxlnet.runtime.errors import UserError, require
 
 # Each preset has a twin for the light system, which trains in its own way.
 System = Literal["xlnet", "light"]

@@ -6,7 +6,7 @@ These are plain dataclasses so that the model imports without pydantic; `loading
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cwsxlnet.configs.errors import require
+from cwsxlnet.runtime.errors import require
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Backend = Literal["auto", "reference", "cpu", "triton"]

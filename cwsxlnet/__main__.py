@@ -1,3 +1,3 @@
-from cwsxlnet.launcher.cli import main
+from cwsxlnet.cli.main import main
 
 main()

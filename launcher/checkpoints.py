@@ -10,8 +10,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.folders import (
+from cwsxlnet.files.folders import (
     checksum,
     checksums,
     copy_tokenizer,
@@ -21,14 +20,15 @@ from cwsxlnet.configs.folders import (
     verify,
     write_manifest,
 )
+from cwsxlnet.files.saved import MODEL, WEIGHTS, Saved, seal
 from cwsxlnet.launcher.engine import Engine
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.run_folder import CHECKPOINTS, checkpoint_folders
 from cwsxlnet.launcher.state import State, Tally
 from cwsxlnet.model.memory import Memory
-from cwsxlnet.model.saved import MODEL, WEIGHTS, Saved, seal
 from cwsxlnet.model.weights import load_tensors, save_tensors
+from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 

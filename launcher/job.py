@@ -8,15 +8,15 @@ from pathlib import Path
 
 import torch
 
-from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import MANIFEST, locked
 from cwsxlnet.configs.loading import load_settings
-from cwsxlnet.configs.stopping import Stopped, stop_signals
+from cwsxlnet.files.folders import MANIFEST, locked
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher import run_folder
 from cwsxlnet.launcher.plan import Plan, make_plan
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
-from cwsxlnet.model.saved import Saved
+from cwsxlnet.runtime.errors import require
+from cwsxlnet.runtime.stopping import Stopped, stop_signals
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from cwsxlnet.configs.folders import replacing
+from cwsxlnet.files.folders import replacing
 from cwsxlnet.launcher.run_folder import METRICS, TENSORBOARD
 
 _TAGS = {

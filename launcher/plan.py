@@ -7,14 +7,14 @@ from typing import Any
 import psutil
 import torch
 
-from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.settings import Backend, Precision, Settings
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.model import costs
 from cwsxlnet.model.attention import choose_backend
 from cwsxlnet.model.hardware import DTYPES, choose_precision
-from cwsxlnet.model.saved import Saved
+from cwsxlnet.runtime.errors import require
 from cwsxlnet.shards.lanes import Lanes, tokens_needed
 from cwsxlnet.shards.shard_set import ShardSet
 

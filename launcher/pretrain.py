@@ -7,7 +7,7 @@ This is `cwsxlnet pretrain` for DeepSpeed's launcher to start. The loop is in `t
 
 import sys
 
-from cwsxlnet.launcher.cli import main
+from cwsxlnet.cli.main import main
 
 if __name__ == "__main__":
     main(["pretrain", *sys.argv[1:]])

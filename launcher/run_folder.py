@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any, Literal
 
-from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.folders import MANIFEST, read_manifest, write_manifest
 from cwsxlnet.configs.loading import flatten, parse_settings
+from cwsxlnet.files.folders import MANIFEST, read_manifest, write_manifest
+from cwsxlnet.files.saved import MODEL
 from cwsxlnet.launcher.plan import Plan
-from cwsxlnet.model.saved import MODEL
+from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 

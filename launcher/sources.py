@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import fingerprint
-from cwsxlnet.configs.storage import locate
+from cwsxlnet.files.folders import fingerprint
+from cwsxlnet.files.storage import locate
 from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.runtime.errors import require
 from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet, SplitName
 

@@ -9,9 +9,8 @@ from contextlib import closing, nullcontext
 
 import torch
 
-from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import building
-from cwsxlnet.configs.progress import progress
+from cwsxlnet.files.folders import building
+from cwsxlnet.files.saved import MODEL
 from cwsxlnet.launcher.checkpoints import Checkpoint, save_checkpoint, save_model
 from cwsxlnet.launcher.monitor import Monitor
 from cwsxlnet.launcher.plan import Plan
@@ -20,7 +19,8 @@ from cwsxlnet.launcher.speed import Speedometer
 from cwsxlnet.launcher.state import Tally
 from cwsxlnet.launcher.trainer import Trainer
 from cwsxlnet.model.optimization import warm_up_and_decay
-from cwsxlnet.model.saved import MODEL
+from cwsxlnet.runtime.errors import require
+from cwsxlnet.runtime.progress import progress
 from cwsxlnet.shards.lanes import Batch
 
 log = logging.getLogger(__name__)

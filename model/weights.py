@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from cwsxlnet.configs.errors import UserError, require
+from cwsxlnet.runtime.errors import UserError, require
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:

@@ -16,8 +16,7 @@ _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200c\u200e\u20
 # The zero-width joiner stays where it builds an emoji.
 _STRAY_JOINER = re.compile(r"\u200d(?<![\u2190-\u2bff\ufe0f\U0001f000-\U0001faff]\u200d)")
 _FULL_WIDTH = re.compile("[０-９Ａ-Ｚａ-ｚ]+")
-SURROGATE = re.compile(r"[\ud800-\udfff]")
-_PUNCTUATION_AND_SPACE = re.compile(r"[\W_]+")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def clean(text: str, simplify: bool = False) -> str:
@@ -25,18 +24,13 @@ def clean(text: str, simplify: bool = False) -> str:
     # One scan in C spares most texts the other four.
     if not text.isprintable():
         text = _LINE_BREAK.sub("\n", text)
-        text = SURROGATE.sub("\ufffd", _STRAY_JOINER.sub("", _INVISIBLE.sub("", text)))
+        text = _SURROGATE.sub("\ufffd", _STRAY_JOINER.sub("", _INVISIBLE.sub("", text)))
     text = _FULL_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    text = _normalised("NFC", text).strip()
+    text = normalised("NFC", text).strip()
     return _simplifier()(text) if simplify else text
 
 
-def loose_key(text: str) -> str:
-    """Equal for cleaned texts that differ only in punctuation, spacing and width."""
-    return _PUNCTUATION_AND_SPACE.sub("", _normalised("NFKC", text)) or text
-
-
-def _normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
     # In parts, because the time grows with the square of a run of accents.
     return "".join(unicodedata.normalize(form, part) for part in sliced(text, 1_024))
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.preprocess.units import Worker
+from cwsxlnet.runtime.errors import UserError, headline, require
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from cwsxlnet.preprocess.cleaning import clean, loose_key
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.labelled import read_entries
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.labelled import read_entries
+from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.preprocess.matching import loose_key
 
 # A line of a longer document matches only from this length: 好 alone proves nothing.
 _SHORTEST_LINE = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cwsxlnet.configs.storage import load_array
+from cwsxlnet.files.storage import load_array
 
 FATES = "fates"  # the suffix of a unit's file, which has a byte for each document
 SURVEY_ROW = np.dtype([("hash", "V16"), ("characters", "<u4"), ("excluded", "?")])

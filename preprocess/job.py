@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import (
+from cwsxlnet.configs.settings import Settings
+from cwsxlnet.files.folders import (
     MANIFEST,
     STARTED,
     TOKENIZER,
@@ -22,21 +22,21 @@ from cwsxlnet.configs.folders import (
     write_bytes,
     write_json,
 )
-from cwsxlnet.configs.settings import Settings
-from cwsxlnet.configs.storage import identity, is_remote, remove_tree
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.corpus import read_corpus
+from cwsxlnet.files.readers.documents import UNREADABLE
+from cwsxlnet.files.readers.lines import find_files, read_lines
+from cwsxlnet.files.storage import identity, is_remote, remove_tree
 from cwsxlnet.preprocess import stages
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.cluster import ray_workers
 from cwsxlnet.preprocess.exclusion import excluded_keys
 from cwsxlnet.preprocess.fates import Fate
-from cwsxlnet.preprocess.readers import ReadOptions
-from cwsxlnet.preprocess.readers.corpus import read_corpus
-from cwsxlnet.preprocess.readers.documents import UNREADABLE
-from cwsxlnet.preprocess.readers.files import find_files, read_lines
 from cwsxlnet.preprocess.segmenters import DEFAULT_SEGMENTER, install_segmenter, segmenter_kind
 from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
 from cwsxlnet.preprocess.units import EXCLUDED, WORK, Worker
 from cwsxlnet.preprocess.vocabulary import count_pieces, train_vocabulary
+from cwsxlnet.runtime.errors import require
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from more_itertools import constrained_batches
 
-from cwsxlnet.configs.progress import progress
+from cwsxlnet.files.readers import Span
+from cwsxlnet.files.readers.corpus import cut_into_spans
+from cwsxlnet.files.readers.documents import UNREADABLE, Tally
 from cwsxlnet.preprocess.cluster import Map
 from cwsxlnet.preprocess.fates import FATES, Fate, decide_fates
-from cwsxlnet.preprocess.readers import Span
-from cwsxlnet.preprocess.readers.corpus import cut_into_spans
-from cwsxlnet.preprocess.readers.documents import UNREADABLE, Tally
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.units import Worker
+from cwsxlnet.runtime.progress import progress
 from cwsxlnet.shards.format import INDEX_ROW
 from cwsxlnet.shards.shard_set import SPLITS, Shard, SplitName, finish_shard_set
 

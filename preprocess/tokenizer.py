@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from more_itertools import constrained_batches
 
-from cwsxlnet.configs.folders import TOKENIZER, checksums, fingerprint, read_manifest, verify, write_manifest
 from cwsxlnet.configs.settings import TokenizerSettings
-from cwsxlnet.configs.storage import on_disk
 from cwsxlnet.configs.tokens import CONTROL_TOK_ID, MARKER_TOK_ID
+from cwsxlnet.files.folders import TOKENIZER, checksums, fingerprint, read_manifest, verify, write_manifest
+from cwsxlnet.files.storage import on_disk
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.imported_vocabulary import ImportedVocabulary
 from cwsxlnet.preprocess.segmenters import Segmenter

@@ -21,16 +21,16 @@ from typing import Any
 import numpy as np
 from more_itertools import constrained_batches
 
-from cwsxlnet.configs.folders import write_bytes, write_json
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.configs.storage import array_bytes
+from cwsxlnet.files.folders import write_bytes, write_json
+from cwsxlnet.files.readers import ReadOptions, Span
+from cwsxlnet.files.readers.corpus import Document
+from cwsxlnet.files.readers.documents import Tally, read_documents
+from cwsxlnet.files.readers.lines import span_bytes
+from cwsxlnet.files.storage import array_bytes
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.exclusion import is_excluded
 from cwsxlnet.preprocess.fates import FATES, SURVEY_ROW, Fate
-from cwsxlnet.preprocess.readers import ReadOptions, Span
-from cwsxlnet.preprocess.readers.corpus import Document
-from cwsxlnet.preprocess.readers.documents import Tally, read_documents
-from cwsxlnet.preprocess.readers.files import span_bytes
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces
 from cwsxlnet.shards.format import SAMPLE_TOKENS, Sample, pack_shard

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import rjieba
 
-from cwsxlnet.configs.folders import (
+from cwsxlnet.configs.settings import WordSettings
+from cwsxlnet.files.folders import (
     TOKENIZER,
     checksums,
     fingerprint,
@@ -20,7 +21,6 @@ from cwsxlnet.configs.folders import (
     write_json,
     write_manifest,
 )
-from cwsxlnet.configs.settings import WordSettings
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.shards.format import Ints
 

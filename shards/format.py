@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.storage import array_bytes
+from cwsxlnet.files.storage import array_bytes
 
 Ints = NDArray[np.integer[Any]]
 

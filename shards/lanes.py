@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.errors import require
 from cwsxlnet.configs.settings import DataSettings
 from cwsxlnet.configs.tokens import CONTROL_TOK_ID, SEGMENT_A, SEGMENT_B, SEGMENT_CLS, SpecialIds
+from cwsxlnet.runtime.errors import require
 from cwsxlnet.shards.format import Ints
 from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.stream import ID, SENTENCE, TOK_ID, WORD_LENGTH, Stream

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.errors import UserError, require
-from cwsxlnet.configs.folders import checksum, fingerprint, read_manifest, verify, write_bytes, write_manifest
-from cwsxlnet.configs.storage import array_bytes, load_array, read_range
 from cwsxlnet.configs.tokens import SpecialIds
+from cwsxlnet.files.folders import checksum, fingerprint, read_manifest, verify, write_bytes, write_manifest
+from cwsxlnet.files.storage import array_bytes, load_array, read_range
+from cwsxlnet.runtime.errors import UserError, require
 from cwsxlnet.shards.format import INDEX_ROW, Sample, unpack
 
 SplitName = Literal["train", "held_out"]

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from cwsxlnet.launcher.cli import main
+from cwsxlnet.cli.main import main
 from tests.support import BLAME, PRAISE, SMALL, review_words, reviews, run, write_csv
 
 settings.register_profile(

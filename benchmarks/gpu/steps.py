@@ -13,9 +13,9 @@ import torch
 
 from benchmarks.harness import cwsxlnet, read_metrics
 from benchmarks.peers import pretraining_steps
-from cwsxlnet.configs.folders import TOKENIZER, checksum
 from cwsxlnet.configs.settings import Settings
 from cwsxlnet.configs.tokens import SpecialIds
+from cwsxlnet.files.folders import TOKENIZER, checksum
 from cwsxlnet.model import costs
 from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
 from cwsxlnet.model.language_model import LanguageModel

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 
 import torch
 
-from cwsxlnet.configs.errors import UserError, require
 from cwsxlnet.configs.settings import Backend
 from cwsxlnet.model.attention import cpu, reference, selfcheck
 from cwsxlnet.model.attention.pattern import Attend
+from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 

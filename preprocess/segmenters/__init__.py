@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cwsxlnet.configs.errors import UserError, headline, require
 from cwsxlnet.preprocess.segmenters import perceptron
 from cwsxlnet.preprocess.vocabulary import code_points
+from cwsxlnet.runtime.errors import UserError, headline, require
 
 DEFAULT_SEGMENTER = "LTP/legacy"
 JIEBA = "jieba"

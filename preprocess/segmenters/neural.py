@@ -13,7 +13,7 @@ from more_itertools import chunked
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
-from cwsxlnet.configs.errors import UserError, headline, require
+from cwsxlnet.runtime.errors import UserError, headline, require
 
 _WEIGHTS = "weights.safetensors"
 _TARGET = "_ltp_target_"

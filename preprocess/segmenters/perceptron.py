@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ltp_extension.perceptron import CWSModel
 
-from cwsxlnet.configs.errors import UserError
+from cwsxlnet.runtime.errors import UserError
 
 MODEL = "cws_model.bin"
 LTP_CONFIG = {"nerual": False, "tasks": {"cws": MODEL}}

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from ltp_extension.perceptron import CWSTrainer
 
-from cwsxlnet.configs.errors import require
-from cwsxlnet.configs.folders import building, check_output, write_json, write_manifest
-from cwsxlnet.configs.progress import progress
+from cwsxlnet.files.folders import building, check_output, write_json, write_manifest
+from cwsxlnet.files.readers.lines import find_files, read_lines
 from cwsxlnet.preprocess.cleaning import clean
-from cwsxlnet.preprocess.readers.files import find_files, read_lines
 from cwsxlnet.preprocess.segmenters import CONFIG, perceptron
+from cwsxlnet.runtime.errors import require
+from cwsxlnet.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from cwsxlnet.configs.folders import checksums, locked
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.files.folders import checksums, locked
 from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory

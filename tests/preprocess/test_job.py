@@ -13,7 +13,7 @@ import psutil
 import pytest
 import webdataset
 
-from cwsxlnet.configs.folders import checksums
+from cwsxlnet.files.folders import checksums
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from tests.preprocess.neural_ltp import save_neural_ltp
 from tests.support import BIN, assert_loopback_only, run, write_csv

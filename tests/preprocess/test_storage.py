@@ -8,8 +8,8 @@ import pytest
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from cwsxlnet.configs.folders import checksums
-from cwsxlnet.configs.storage import locate
+from cwsxlnet.files.folders import checksums
+from cwsxlnet.files.storage import locate
 from tests.support import SMALL, losses, run
 
 

@@ -6,11 +6,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cwsxlnet.configs.settings import TokenizerSettings
-from cwsxlnet.preprocess.cleaning import clean, loose_key
+from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.preprocess.matching import loose_key
 from cwsxlnet.preprocess.segmenters import install_segmenter
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.vocabulary import count_pieces, train_vocabulary
-from cwsxlnet.sentiment.windows import cut_into_windows
+from cwsxlnet.sentiment.serving.windows import cut_into_windows
 from tests.preprocess.neural_ltp import save_neural_ltp
 
 TEXT = "今天天气真不错，房间很干净。WiFi 2023 <sep> ▁ ⁇ hello " * 9

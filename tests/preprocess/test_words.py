@@ -2,8 +2,8 @@ import openpyxl
 import pytest
 
 from cwsxlnet.configs.loading import load_settings
-from cwsxlnet.preprocess.readers.lexicons import read_words
 from cwsxlnet.preprocess.words import WordTokenizer
+from cwsxlnet.sentiment.vectors.lexicons import read_words
 
 WORDS = ["划算", "给力", "靠谱"]
 STOPWORDS = ["但是", "不过", "别", "的", "了", "，", "！"]

@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from cwsxlnet import Classifier
-from cwsxlnet.configs.folders import FORMAT_VERSION
-from tests.launcher.test_import import save_bert
+from cwsxlnet.files.folders import FORMAT_VERSION
+from tests.commands.test_import import save_bert
 from tests.support import BLAME, PRAISE, SMALL, losses, review_words, reviews, run, write_csv
 
 TEXTS = ["房间很干净，早餐真不错！", "WiFi 和屏幕非常糟糕。", "鑫 👍", "今天服务比较失望，位置特别方便。" * 6]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cwsxlnet import Classifier
-from cwsxlnet.configs.folders import FORMAT_VERSION
+from cwsxlnet.files.folders import FORMAT_VERSION
 from tests.support import losses, run
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cwsxlnet import Classifier, UserError
-from cwsxlnet.sentiment.network import NetworkScorer
+from cwsxlnet.sentiment.serving.network import NetworkScorer
 from tests.support import reviews, write_csv
 
 TEXTS = [text for text, _ in reviews(12, seed=5)] + ["好", "", "👍 ok", "房间很干净，服务很糟糕。" * 30]

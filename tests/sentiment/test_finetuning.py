@@ -9,13 +9,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from cwsxlnet import Classifier
-from cwsxlnet.configs.folders import checksum
-from cwsxlnet.launcher.cli import main
+from cwsxlnet.cli.main import main
+from cwsxlnet.files.folders import checksum
+from cwsxlnet.files.readers.labelled import Example
 from cwsxlnet.model.hardware import best_device
-from cwsxlnet.preprocess.readers.labelled import Example
-from cwsxlnet.sentiment import fitting
-from cwsxlnet.sentiment.datasets import Dataset, class_weights, describe
-from cwsxlnet.sentiment.labels import Labels
+from cwsxlnet.sentiment.serving.labels import Labels
+from cwsxlnet.sentiment.training import fitting
+from cwsxlnet.sentiment.training.datasets import Dataset, class_weights, describe
 from tests.support import reviews, write_csv
 
 

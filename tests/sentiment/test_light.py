@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from cwsxlnet import Classifier
-from cwsxlnet.sentiment.vectors import Vectors
+from cwsxlnet.sentiment.vectors.vector_set import Vectors
 from tests.sentiment.test_classifier import TEXTS
 from tests.support import BLAME, PRAISE, reviews, write_csv
 

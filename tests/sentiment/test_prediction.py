@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from cwsxlnet import Classifier
-from cwsxlnet.sentiment.writers import write_xlsx
+from cwsxlnet.files.writers import write_xlsx
 from tests.support import run, write_csv
 
 ROWS = [

@@ -6,9 +6,9 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from cwsxlnet.sentiment.calibration import fit_temperature
-from cwsxlnet.sentiment.labels import Labels
-from cwsxlnet.sentiment.scores import calibration_error, confusion, intervals, score
+from cwsxlnet.sentiment.scoring.scores import calibration_error, confusion, intervals, score
+from cwsxlnet.sentiment.serving.calibration import fit_temperature
+from cwsxlnet.sentiment.serving.labels import Labels
 from tests.support import reviews, write_csv
 
 

@@ -1,0 +1,40 @@
+"""The one reading layer: files become lines (`lines`), rows (`tables`) or documents (`corpus`)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cwsxlnet.runtime.errors import UserError
+
+# Stated in docs/inputs.md. Real input stays far below these; past them, memory is at risk.
+MAX_RECORD_CHARACTERS = 4_000_000
+MAX_EXPANSION = 200  # unpacked bytes for each packed one...
+EXPANSION_ALLOWANCE = 64 * 2**20  # ...beyond this many
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    encoding: str | None = None
+    text_columns: tuple[str, ...] = ()  # several are joined by line breaks
+    label_column: str | None = None
+    delimiter: str | None = None
+    skip_bad_rows: bool = False
+
+
+class Span(NamedTuple):
+    """The lines of a file that start between two byte offsets."""
+
+    start: int
+    stop: int
+    first_line: int = 1
+
+
+class Unreadable(NamedTuple):
+    """A record that a corpus can do without, but a table can't."""
+
+    file: str
+    line: int
+    reason: str
+    content: str
+
+    def error(self) -> UserError:
+        return UserError(f"{self.file}, line {self.line}: {self.reason}.")

@@ -1,0 +1,1 @@
+"""Runs a finished classifier. It needs none of the other rooms."""

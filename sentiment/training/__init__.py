@@ -1,0 +1,1 @@
+"""Makes a classifier from labelled texts."""

@@ -1,0 +1,64 @@
+"""A saved set of word vectors, and what can be asked of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.saved import Saved
+from cwsxlnet.preprocess.words import WordTokenizer
+from cwsxlnet.runtime.errors import require
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
+
+class Vectors:
+    def __init__(self, saved: Saved) -> None:
+        self.saved, self.tokenizer = saved, WordTokenizer.of(saved.folder)
+        # `vectors`, and for training on: `contexts` (skip-gram's output weights) and `counts`.
+        self.arrays = load_file(saved.file())
+
+    @classmethod
+    def open(cls, path: Path) -> "Vectors":
+        return cls(Saved.open(path, "vector set"))
+
+    def embedding(self) -> NDArray[np.float32]:
+        """For a classifier: centred, with a last row of zeros for unknown words."""
+        vectors, counts = self.arrays["vectors"], self.arrays["counts"]
+        centred = vectors - np.average(vectors, 0, counts)
+        return np.pad(centred, ((0, 1), (0, 0))).astype(np.float32)
+
+    def nearest(self, word: str, count: int) -> list[tuple[str, float]]:
+        return list(self._keyed().most_similar(self._known(word), topn=count))
+
+    def similarity(self, first: str, second: str) -> float:
+        return float(self._keyed().similarity(self._known(first), self._known(second)))
+
+    def odd_one_out(self, words: Sequence[str]) -> str:
+        require(len(words) > 2, "Name at least three words.")
+        known = list(map(self._known, words))
+        return words[known.index(self._keyed().doesnt_match(known))]
+
+    def export(self, out: Path) -> None:
+        """In word2vec's text format."""
+        with replacing(out) as partial:
+            self._keyed().save_word2vec_format(str(partial))
+
+    def _known(self, word: str) -> str:
+        key = self.tokenizer.clean(word).lower()
+        require(key in self.tokenizer.index, f"{word} has no vector in {self.saved.folder}.")
+        return key
+
+    def _keyed(self) -> "KeyedVectors":
+        from gensim.models import KeyedVectors
+
+        keyed = KeyedVectors(self.arrays["vectors"].shape[1])
+        keyed.add_vectors(self.tokenizer.vocabulary, self.arrays["vectors"])
+        for word, count in zip(self.tokenizer.vocabulary, self.arrays["counts"].tolist(), strict=True):
+            keyed.set_vecattr(word, "count", count)
+        return keyed
