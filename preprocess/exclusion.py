@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers import ReadOptions, Source
 from cwsxlnet.files.readers.labelled import read_entries
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.matching import loose_key
@@ -11,9 +11,9 @@ from cwsxlnet.preprocess.matching import loose_key
 _SHORTEST_LINE = 10
 
 
-def excluded_keys(files: Sequence[str], simplify: bool = False) -> set[str]:
+def excluded_keys(sources: Sequence[Source], options: ReadOptions, simplify: bool = False) -> set[str]:
     # Columns named for the corpus say nothing about these files.
-    return {loose_key(clean(entry.text, simplify)) for name in files for entry in read_entries(name, ReadOptions())}
+    return {loose_key(clean(entry.text, simplify)) for name in sources for entry in read_entries(name, ReadOptions())}
 
 
 def is_excluded(text: str, keys: Collection[str]) -> bool:

@@ -1,7 +1,9 @@
 """The one reading layer: files become lines (`lines`), rows (`tables`) or documents (`corpus`)."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
-from typing import NamedTuple
+from os import PathLike
+from typing import Any, NamedTuple
 
 from cwsxlnet.runtime.errors import UserError
 
@@ -9,6 +11,10 @@ from cwsxlnet.runtime.errors import UserError
 MAX_RECORD_CHARACTERS = 4_000_000
 MAX_EXPANSION = 200  # unpacked bytes for each packed one...
 EXPANSION_ALLOWANCE = 64 * 2**20  # ...beyond this many
+
+STANDARD_INPUT = "-"
+# A path, a glob, a pipe or `-`; or a table in memory, such as a list of rows or a DataFrame.
+Source = str | PathLike[str] | Sized
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,14 @@ class ReadOptions:
     label_column: str | None = None
     delimiter: str | None = None
     skip_bad_rows: bool = False
+    remembered: dict[str, Any] | None = None  # `Labelled.columns` of a classifier's training set
+
+
+def source_name(source: Source) -> str:
+    """For messages."""
+    if not isinstance(source, str | PathLike):
+        return f"the {type(source).__name__} in memory"
+    return "standard input" if source == STANDARD_INPUT else str(source)
 
 
 class Span(NamedTuple):

@@ -1,7 +1,7 @@
 """The documents of a corpus file, whatever its format."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,12 @@ class Dropped(NamedTuple):
 
 
 Records = Iterator[Document | Dropped | Unreadable]
+
+
+def announce(files: Sequence[Path], options: ReadOptions, layout: str = "auto") -> None:
+    """Opens the first files, so that a wrong format or column is known before any worker starts."""
+    for file in files[:100]:
+        next(read_corpus(file, options, layout), None)
 
 
 def read_corpus(path: Path, options: ReadOptions, layout: str = "auto", span: Span | None = None) -> Records:

@@ -3,19 +3,18 @@
 import sys
 import tempfile
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cwsxlnet.files.readers import ReadOptions, Unreadable
+from cwsxlnet.files.readers import STANDARD_INPUT, ReadOptions, Source, Unreadable
 from cwsxlnet.files.readers.columns import LABEL_NAMES, as_text, is_number, name_key
 from cwsxlnet.files.readers.lines import decode_lines, find_files, format_suffix, peek, read_lines
 from cwsxlnet.files.readers.tables import TABLE_SUFFIXES, Row, Table, has_header, open_table, undecodable
 from cwsxlnet.runtime.errors import require
 
-STANDARD_INPUT = "-"
 _NO_LABEL = set("- nan null n/a inf #n/a #div/0! #name? #null! #num! #ref! #value!".split())
 
 
@@ -29,9 +28,21 @@ class Entry(NamedTuple):
     text: str
     others: list[tuple[str, Any]]  # the row's other columns
     line: int
+    file: str = ""
+    sheet: str | None = None  # in a workbook, where `line` is the sheet's own row number
 
 
-def read_examples(path: Path, options: ReadOptions) -> list[Example]:
+class Labelled(NamedTuple):
+    examples: list[Example]
+    columns: dict[str, Any] | None  # for `ReadOptions.remembered`
+
+
+def read_labelled(sources: Sequence[Source], options: ReadOptions) -> Labelled:
+    return Labelled([example for source in sources for example in read_examples(source, options)], None)
+
+
+def read_examples(source: Source, options: ReadOptions) -> list[Example]:
+    path = Path(str(source))
     files = find_files([str(path)])
     if not path.is_dir():
         return [example for file in files for example in _table_examples(file, options)]
@@ -53,8 +64,9 @@ def read_examples(path: Path, options: ReadOptions) -> list[Example]:
     return examples
 
 
-def read_entries(name: str, options: ReadOptions, own_label: bool = False) -> Iterator[Entry]:
+def read_entries(source: Source, options: ReadOptions, own_label: bool = False) -> Iterator[Entry]:
     """One for each row or line, empty ones too. With `own_label`, the file's name gives its class."""
+    name = str(source)
     if name == STANDARD_INPUT:
         return _standard_input(options)
     return (entry for path in find_files([name]) for entry in _file_entries(path, options, own_label))
@@ -92,7 +104,7 @@ def _file_entries(path: Path, options: ReadOptions, own_label: bool) -> Iterator
     )
     for row in _readable(table):
         others = list(zip(table.names, row.cells, strict=False))
-        yield Entry(as_text(others.pop(table.text)[1]), others, row.line)
+        yield Entry(as_text(others.pop(table.text)[1]), others, row.line, str(path))
 
 
 def _standard_input(options: ReadOptions) -> Iterator[Entry]:
@@ -112,7 +124,7 @@ def _line_entries(name: str, lines: Iterable[str]) -> Iterator[Entry]:
     for number, line in enumerate(lines, 1):
         if unreadable := undecodable(name, number, line):
             raise unreadable.error()
-        yield Entry(line.rstrip("\r\n"), [], number)
+        yield Entry(line.rstrip("\r\n"), [], number, name)
 
 
 def _readable(table: Table) -> Iterator[Row]:

@@ -4,13 +4,13 @@ import hashlib
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cwsxlnet.files.readers import ReadOptions
-from cwsxlnet.files.readers.labelled import Example, read_examples
+from cwsxlnet.files.readers import ReadOptions, Source, source_name
+from cwsxlnet.files.readers.labelled import Example, Labelled, read_labelled
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.exclusion import excluded_keys, is_excluded
 from cwsxlnet.preprocess.matching import loose_key
@@ -26,27 +26,31 @@ class Dataset(NamedTuple):
     train: list[Example]
     dev: list[Example]
     labels: Labels
+    columns: dict[str, Any] | None = None  # those that the texts and labels came from
 
 
 def read_dataset(
-    train_file: Path, dev_file: Path | None, exclude: Sequence[str], options: ReadOptions, dev_share: float
+    train: Sequence[Source], dev: Sequence[Source], exclude: Sequence[Source], options: ReadOptions, dev_share: float
 ) -> Dataset:
-    rows, excluded = _with_text(train_file, options), excluded_keys(exclude)
-    train = [example for example in rows if not is_excluded(clean(example.text), excluded)]
-    require(train, f"--exclude leaves nothing of {train_file}.")
+    rows, columns = _with_text(train, options)
+    # The other files are read by the columns that training uses, where they have them.
+    options = replace(options, remembered=columns)
+    excluded = excluded_keys(exclude, options)
+    kept = [example for example in rows if not is_excluded(clean(example.text), excluded)]
+    require(kept, f"--exclude leaves nothing of {_named(train)}.")
     if exclude:
-        log.info("Leaving out %d rows of %s that --exclude names.", len(rows) - len(train), train_file)
-    labels = Labels.of(train)
-    if dev_file:
-        return Dataset(train, _with_text(dev_file, options), labels)
-    train, dev = _split_off_dev(train, dev_share)
-    require(dev, f"{train_file} has too few rows to set some aside for choosing the best epoch.")
-    return Dataset(train, dev, labels)
+        log.info("Leaving out %d rows of %s that --exclude names.", len(rows) - len(kept), _named(train))
+    labels = Labels.of(kept)
+    if dev:
+        return Dataset(kept, _with_text(dev, options).examples, labels, columns)
+    kept, set_aside = _split_off_dev(kept, dev_share)
+    require(set_aside, f"{_named(train)} has too few rows to set some aside for choosing the best epoch.")
+    return Dataset(kept, set_aside, labels, columns)
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """Texts count as the same if they differ only in punctuation, spacing and width."""
-    train, dev, labels = dataset
+    train, dev, labels = dataset.train, dataset.dev, dataset.labels
     classes = labels.encode(train).tolist()
     classes_of: dict[str, set[int]] = defaultdict(set)
     for example, number in zip(train, classes, strict=True):
@@ -69,13 +73,17 @@ def class_weights(truth: Ints, classes: int, balance: float) -> Floats:
     return weights / float(weights[truth].mean())
 
 
-def _with_text(file: Path, options: ReadOptions) -> list[Example]:
-    examples = read_examples(file, options)
+def _with_text(sources: Sequence[Source], options: ReadOptions) -> Labelled:
+    examples, columns = read_labelled(sources, options)
     kept = [example for example in examples if clean(example.text)]
-    require(kept, f"Every text in {file} is empty.")
+    require(kept, f"Every text in {_named(sources)} is empty.")
     if len(kept) < len(examples):
-        log.info("Leaving out %d rows of %s that have no text.", len(examples) - len(kept), file)
-    return kept
+        log.info("Leaving out %d rows of %s that have no text.", len(examples) - len(kept), _named(sources))
+    return Labelled(kept, columns)
+
+
+def _named(sources: Sequence[Source]) -> str:
+    return ", ".join(map(source_name, sources))
 
 
 def _split_off_dev(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
