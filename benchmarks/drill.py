@@ -16,7 +16,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import cwsxlnet, read_metrics
-from cwsxlnet.files.folders import checksums, partial_path
+from cwsxlnet.files.atomic import partial_path
+from cwsxlnet.files.folders import checksums
 
 STEPS_PER_KILL = 30
 

@@ -21,7 +21,8 @@ import psutil
 
 from benchmarks.drill import outcome, preprocess_words, pretrain_words
 from benchmarks.harness import cwsxlnet
-from cwsxlnet.files.folders import checksums, partial_path
+from cwsxlnet.files.atomic import partial_path
+from cwsxlnet.files.folders import checksums
 
 BIN = Path(sys.executable).parent
 NODES = [f"cwsxlnet-{os.getpid()}-{number}" for number in range(2)]

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import markdown_table
-from cwsxlnet.files.folders import MANIFEST, replacing
+from cwsxlnet.files.atomic import replacing
+from cwsxlnet.files.folders import MANIFEST
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.readers.labelled import read_examples
 

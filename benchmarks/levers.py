@@ -21,10 +21,11 @@ from transformers import AutoTokenizer, BertForMaskedLM
 from benchmarks.harness import markdown_table
 from benchmarks.imported_bert import SOURCE
 from benchmarks.lab import Lab, percent, publish
-from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.atomic import replacing
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.model.hardware import keep_freed_memory
 from cwsxlnet.model.optimization import seed_step, warm_up_and_decay
+from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.sentiment.serving.calibration import cross_entropy, fit_temperature
 from cwsxlnet.sentiment.serving.windows import shuffled_batches
 from cwsxlnet.sentiment.training.datasets import Dataset, read_dataset, text_hashes

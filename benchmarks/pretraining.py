@@ -12,8 +12,9 @@ from pathlib import Path
 
 from benchmarks.harness import isolated, print_table, read_metrics
 from benchmarks.peers import pretraining_steps
-from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.loading import load_settings, parse_overrides
 from cwsxlnet.configs.settings import Settings
+from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.folders import read_manifest
 from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
 from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision, peak_memory
@@ -79,7 +80,7 @@ def main() -> None:
     rows = []
     for case in arguments.case or ["paper-size"]:
         preset, overrides, steps = CASES[case]
-        settings = load_settings(preset, overrides)
+        settings = load_settings(PRETRAIN, preset, parse_overrides(overrides))
         speed, memory, size = ours(arguments.shards, preset, overrides, steps)
         size = max(2, size)  # the peer reverses half of each micro-batch
         for compiled in [False, True][: 1 + arguments.compiled]:

@@ -20,6 +20,7 @@ from transformers import XLNetConfig, XLNetLMHeadModel
 from benchmarks.harness import markdown_table
 from benchmarks.lab import Lab, percent, publish
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.model import costs
@@ -53,7 +54,7 @@ def make_shards(lab: Lab, config: str, segmenter: str) -> dict[str, Path]:
 
 
 def pretrain(lab: Lab, config: str, shards: dict[str, Path], arm: str) -> Path:
-    settings, (_, kind, bias) = load_settings(config), ARMS[arm]
+    settings, (_, kind, bias) = load_settings(PRETRAIN, config), ARMS[arm]
     # A larger vocabulary makes a step dearer.
     usual, own = (costs.flops(settings, ShardSet(shards[name]).vocab_size) for name in ("characters", kind))
     schedule = [f"train.steps={round(settings.train.steps * usual / own)}"]

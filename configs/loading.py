@@ -1,9 +1,10 @@
 """Settings from a preset or a YAML file, and `section.key=value` overrides."""
 
-import difflib
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,40 +12,56 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from cwsxlnet.configs.settings import Settings
+from cwsxlnet.configs.stages import ENCODER, VECTORS, Stage, nearest
 from cwsxlnet.runtime.errors import UserError, require
+
+log = logging.getLogger(__name__)
 
 # Each preset has a twin for the light system, which trains in its own way.
 System = Literal["xlnet", "light"]
 PRESETS = ("base", "paper", "tiny")
 
-# What saved weights fix. The other settings may differ from one use of the weights to the next.
-_FIXED = {
-    "xlnet": r"model\.(n_layer|d_model|n_head|d_inner|activation|style|max_positions|word_bias)",
-    "bert": r"data\.(mem_len|bi_data)",
-    "light": r"words\.\w+|word2vec\.dimensions",
-}
+Overrides = Mapping[str, Any]  # such as {"train.steps": 1000}
+_FIXED_BY_A_BERT = ("data.mem_len", "data.bi_data")
 
 
 def load_settings(
-    config: str | None = None, overrides: Sequence[str] = (), saved: Settings | None = None, system: System = "xlnet"
+    stage: Stage,
+    config: str | PathLike[str] | None = None,
+    overrides: Overrides | None = None,
+    saved: Settings | None = None,
+    system: System = "xlnet",
 ) -> Settings:
     """`saved` comes with trained weights: it fixes their shape, and stands in when no config is named."""
-    values = flatten(saved) if saved and not config else _read(config or "base", system)
-    fixed = {}
-    if saved:
-        pattern = f"{_FIXED[system]}|{_FIXED['bert']}" if saved.model.style == "bert" else _FIXED[system]
-        fixed = {key: value for key, value in flatten(saved).items() if re.fullmatch(pattern, key)}
-    settings = parse_settings(values | fixed | dict(map(_split, overrides)))
+    overrides = overrides or {}
+    stage.require_used(overrides)
+    values = flatten(saved) if saved and not config else _read(str(config or "base"), system)
+    fixed = _fixed_by(saved, stage, system) if saved else {}
+    settings = parse_settings({**values, **fixed, **overrides})
     for key, value in fixed.items():
         require(flatten(settings)[key] == value, f"{key} can't change: the model was trained with {value}.")
+    if settings.model.style == "bert":
+        _require_fit_for_bert(settings, stage)
     return settings
 
 
-def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
+def parse_overrides(words: Sequence[str]) -> dict[str, str]:
+    """From `section.key=value` words. The last value of a key holds, so that a script can add to a shared list."""
+    overrides: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        require(equals, f"{word!r} is not a setting. Write settings as section.key=value, such as train.steps=1000.")
+        if overrides.get(key, value) != value:
+            log.warning("%s is given twice. Using %s, not %s.", key, value, overrides[key])
+        overrides[key] = value
+    return overrides
+
+
+def split_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The paths and the settings, where a command takes both."""
     paths = [word for word in words if not is_override(word)]
     require(paths, "Name at least one file or folder of text.")
-    return paths, [word for word in words if is_override(word)]
+    return paths, parse_overrides([word for word in words if is_override(word)])
 
 
 def is_override(word: str) -> bool:
@@ -61,7 +78,7 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
     sections: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
         if name not in known:
-            raise UserError(f"Unknown setting {name}. Did you mean {_nearest(name, list(known))}?")
+            raise UserError(f"Unknown setting {name}. Did you mean {nearest(name, known)}?")
         section, key = name.split(".")
         sections.setdefault(section, {})[key] = value
     try:
@@ -75,15 +92,21 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
         raise UserError(f"{name} is {first['input']!r}, but should be {' or '.join(reasons)}.") from None
 
 
-def _nearest(name: str, known: list[str]) -> str:
-    same_key = [other for other in known if other.split(".")[1] == name.split(".")[-1]]
-    return difflib.get_close_matches(name, same_key or known, n=1, cutoff=0)[0]
+def _fixed_by(saved: Settings, stage: Stage, system: System) -> dict[str, Any]:
+    """The other settings may differ from one use of the weights to the next."""
+    keys = ENCODER if system == "xlnet" else VECTORS
+    if saved.model.style == "bert":
+        keys += _FIXED_BY_A_BERT
+    values = flatten(saved)
+    return {key: values[key] for key in keys if key in stage.uses}
 
 
-def _split(override: str) -> tuple[str, str]:
-    key, equals, value = override.partition("=")
-    require(equals, f"{override!r} is not a setting. Write settings as section.key=value, such as train.steps=1000.")
-    return key, value
+def _require_fit_for_bert(settings: Settings, stage: Stage) -> None:
+    values, limit = flatten(settings), settings.model.max_positions
+    for key in "data.seq_len", "finetune.window":
+        require(key not in stage.uses or values[key] <= limit, f"This BERT has {limit} positions, which limits {key}.")
+    for key in _FIXED_BY_A_BERT:
+        require(key not in stage.uses or not values[key], "A BERT needs data.mem_len=0 and data.bi_data=false.")
 
 
 def _read(config: str, system: System) -> dict[str, Any]:

@@ -180,11 +180,3 @@ class Settings:
     finetune: FinetuneSettings = FinetuneSettings()
 
     __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
-
-    def __post_init__(self) -> None:
-        if self.model.style == "bert":
-            longest, limit = max(self.data.seq_len, self.finetune.window), self.model.max_positions
-            require(
-                longest <= limit, f"This BERT has {limit} positions, which limits data.seq_len and finetune.window."
-            )
-            require(not (self.data.mem_len or self.data.bi_data), "A BERT needs data.mem_len=0 and data.bi_data=false.")

@@ -10,17 +10,10 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from cwsxlnet.files.folders import (
-    checksum,
-    checksums,
-    copy_tokenizer,
-    partial_path,
-    publish,
-    read_manifest,
-    verify,
-    write_manifest,
-)
-from cwsxlnet.files.saved import MODEL, WEIGHTS, Saved, seal
+from cwsxlnet.files.atomic import partial_path
+from cwsxlnet.files.folders import MODEL, checksum, checksums, copy_tokenizer, read_manifest, verify, write_manifest
+from cwsxlnet.files.outputs import publish
+from cwsxlnet.files.saved import WEIGHTS, Saved, seal
 from cwsxlnet.launcher.engine import Engine
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.ranks import World

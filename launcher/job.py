@@ -2,14 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 
-from cwsxlnet.configs.loading import load_settings
-from cwsxlnet.files.folders import MANIFEST, locked
+from cwsxlnet.configs.loading import Overrides, load_settings
+from cwsxlnet.configs.stages import PRETRAIN
+from cwsxlnet.files.atomic import locked
+from cwsxlnet.files.folders import MANIFEST
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher import run_folder
 from cwsxlnet.launcher.plan import Plan, make_plan
@@ -22,11 +23,11 @@ log = logging.getLogger(__name__)
 
 
 def plan_job(
-    config: str | None, overrides: Sequence[str], sources: Sources, init: Path | None, out: Path, ranks: int | None
+    config: str | None, overrides: Overrides, sources: Sources, init: Path | None, out: Path, ranks: int | None
 ) -> Plan:
     """Without a launcher around it, the job gets `ranks`, or else one for each GPU."""
     start = Saved.model(init) if init else None
-    settings = load_settings(config, overrides, start.settings if start else None)
+    settings = load_settings(PRETRAIN, config, overrides, start.settings if start else None)
     world = World.from_environment()
     if not is_launched():
         gpus = torch.cuda.device_count()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.atomic import replacing
 from cwsxlnet.launcher.run_folder import METRICS, TENSORBOARD
 
 _TAGS = {

@@ -20,7 +20,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cwsxlnet.model.hardware import best_device, keep_freed_memory
+from cwsxlnet.model.hardware import best_device
+from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.runtime.errors import LostRank, headline
 
 T = TypeVar("T")

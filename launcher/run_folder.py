@@ -5,24 +5,17 @@ import shutil
 from pathlib import Path
 from typing import Any, Literal
 
-from cwsxlnet.configs.loading import flatten, parse_settings
-from cwsxlnet.files.folders import MANIFEST, read_manifest, write_manifest
-from cwsxlnet.files.saved import MODEL
+from cwsxlnet.configs.loading import flatten
+from cwsxlnet.configs.resuming import carries_on, changed_settings
+from cwsxlnet.configs.stages import PRETRAIN
+from cwsxlnet.files.folders import MANIFEST, MODEL, read_manifest, write_manifest
 from cwsxlnet.launcher.plan import Plan
-from cwsxlnet.runtime.errors import UserError, require
+from cwsxlnet.runtime.errors import require
 
 log = logging.getLogger(__name__)
 
 CHECKPOINTS, TENSORBOARD, METRICS, LOCK, STOP = "checkpoints", "tensorboard", "metrics.jsonl", ".lock", "STOP"
 Start = Literal["new", "resume", "finished"]
-
-# These leave the result as it is, beyond rounding and the draw of the dropout masks.
-_FREE_TO_CHANGE = {
-    "model.attention",
-    "train.timeout_minutes",
-    *(f"train.{key}" for key in ("steps", "micro_batch_size", "zero_stage", "log_every", "eval_every", "eval_batches")),
-    *(f"train.{key}" for key in ("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "recompute", "compile")),
-}
 
 
 def checkpoint_folders(run: Path) -> list[Path]:
@@ -47,10 +40,8 @@ def how_to_start(plan: Plan, overwrite: bool) -> Start:
 
     finished = (out / MODEL).exists() and read_manifest(out / MODEL, "model")["step"] == plan.settings.train.steps
     differences = _differences(earlier, plan)
-    if overwrite and (differences or finished):
+    if not carries_on(out, differences, overwrite) or (overwrite and finished):
         return "new"
-    if differences:
-        raise UserError(f"{out} holds a run with {'; '.join(differences)}. Choose another --out, or pass --overwrite.")
     if finished:
         return "finished"
     require(checkpoint_folders(out), f"{out} has no checkpoint to carry on from. Start a new run with --init {out}.")
@@ -64,12 +55,12 @@ def prepare(plan: Plan, start: Start) -> None:
         for name in (MODEL, CHECKPOINTS, TENSORBOARD):
             shutil.rmtree(out / name, ignore_errors=True)
         (out / METRICS).unlink(missing_ok=True)
-    elif (planned := read_manifest(out, "run")["settings"]["train.steps"]) != steps:
+    elif (planned := read_manifest(out, "run")["training"]["train.steps"]) != steps:
         log.info("train.steps was %d. From here on, the learning rate follows the schedule for %d.", planned, steps)
     for unfinished in (out / CHECKPOINTS).glob(".step-*"):
         shutil.rmtree(unfinished)
     (out / STOP).unlink(missing_ok=True)
-    write_manifest(out, "run", **_sources(plan), plan=plan.summary(), settings=flatten(plan.settings))
+    write_manifest(out, "run", **_sources(plan), plan=plan.summary(), **PRETRAIN.kept(flatten(plan.settings)))
 
 
 def _sources(plan: Plan) -> dict[str, Any]:
@@ -77,10 +68,6 @@ def _sources(plan: Plan) -> dict[str, Any]:
 
 
 def _differences(earlier: dict[str, Any], plan: Plan) -> list[str]:
-    before, now = flatten(parse_settings(earlier["settings"])), flatten(plan.settings)
-    binding = [key for key in now if key.startswith(("data.", "model.", "train.")) and key not in _FREE_TO_CHANGE]
-    if now["train.steps"] < before["train.steps"]:
-        binding.append("train.steps")
-    found = [f"{key}={before[key]}, not {now[key]}" for key in binding if before[key] != now[key]]
+    found = changed_settings(earlier["architecture"] | earlier["training"], flatten(plan.settings))
     sources = {"shards": "other shards or weights (--data, --weight)", "init": "another starting model (--init)"}
     return found + [sources[name] for name, value in _sources(plan).items() if earlier[name] != value]

@@ -9,8 +9,8 @@ from contextlib import closing, nullcontext
 
 import torch
 
-from cwsxlnet.files.folders import building
-from cwsxlnet.files.saved import MODEL
+from cwsxlnet.files.folders import MODEL
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.launcher.checkpoints import Checkpoint, save_checkpoint, save_model
 from cwsxlnet.launcher.monitor import Monitor
 from cwsxlnet.launcher.plan import Plan
@@ -38,7 +38,7 @@ def train(plan: Plan, checkpoint: Checkpoint | None, stop_requested: Callable[[]
         return False
     weights = trainer.engine.weights()
     if plan.world.leads:
-        with building(plan.out / MODEL) as folder:
+        with OutputFolder(plan.out / MODEL, "model", overwrite=True).building() as folder:
             save_model(folder, plan, weights, trainer.state.step)
     return True
 

@@ -1,7 +1,5 @@
-"""The device, precision and allocator settings that suit this machine."""
+"""The device and precision that suit this machine."""
 
-import ctypes
-import platform
 import resource
 import sys
 import time
@@ -28,17 +26,6 @@ def choose_precision(asked: Precision, device: torch.device) -> Precision:
     if asked != "auto":
         return asked
     return "bf16" if has_native_bf16(device) else "fp32"
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again takes a quarter of a CPU step.
-
-    This holds for the whole process, so our commands call it, and the library doesn't.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)
 
 
 def peak_flops(device: torch.device, dtype: torch.dtype) -> float:

@@ -8,20 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.files.folders import (
-    MANIFEST,
-    STARTED,
-    TOKENIZER,
-    building,
-    check_output,
-    checksums,
-    copy_tokenizer,
-    fingerprint,
-    partial_path,
-    read_manifest,
-    write_bytes,
-    write_json,
-)
+from cwsxlnet.files.atomic import partial_path, write_bytes, write_json
+from cwsxlnet.files.folders import MANIFEST, STARTED, TOKENIZER, checksums, copy_tokenizer, fingerprint, read_manifest
+from cwsxlnet.files.outputs import Inputs, OutputFolder
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.readers.corpus import read_corpus
 from cwsxlnet.files.readers.documents import UNREADABLE
@@ -59,7 +48,7 @@ class Job:
 
 
 def preprocess(job: Job) -> None:
-    check_output(job.out, "shard set", job.overwrite)
+    out = OutputFolder(job.out, "shard set", Inputs(job.inputs), job.overwrite)
     files = _check_inputs(job)
     reused = None
     if job.tokenizer:
@@ -68,7 +57,7 @@ def preprocess(job: Job) -> None:
         reused = Tokenizer.of(job.tokenizer)
         job = replace(job, settings=replace(job.settings, tokenizer=reused.settings))
     characters = _listed_characters(job)
-    excluded = sorted(excluded_keys(job.exclude, job.settings.tokenizer.simplify))
+    excluded = sorted(excluded_keys(job.exclude, job.options, job.settings.tokenizer.simplify))
 
     with TemporaryDirectory() as scratch:
         # The tokenizer's libraries need it on a disk, wherever the shards go.
@@ -79,7 +68,7 @@ def preprocess(job: Job) -> None:
             install_segmenter(job.segmenter or DEFAULT_SEGMENTER, tokenizer / SEGMENTER)
         shaping = [asdict(job.settings.tokenizer), asdict(job.settings.preprocess) | {"max_unreadable": None}]
         inputs = [list(map(identity, files)), excluded, sorted(characters), asdict(job.options), checksums(tokenizer)]
-        with building(job.out, resumable=True) as folder:
+        with out.building(resumable=True) as folder:
             _prepare(folder, fingerprint([inputs, shaping]))
             if not (folder / MANIFEST).exists():
                 write_json(folder / WORK / EXCLUDED, excluded)

@@ -85,6 +85,7 @@ def encode(run: Map, worker: Worker, units: list[str], report: dict[str, Any]) -
         len(tokenizer.vocabulary),
         tokenizer.vocabulary.special,
         documents=report,
+        logs=[UNREADABLE] if "unreadable" in report["dropped"] else [],
         unigram_entropy=round(float(-(shares * np.log(shares)).sum()), 6),
         settings=asdict(worker.settings.preprocess),
     )

@@ -14,7 +14,7 @@ from cwsxlnet.configs.settings import TokenizerSettings
 from cwsxlnet.configs.tokens import CONTROL_TOK_ID, MARKER_TOK_ID
 from cwsxlnet.files.folders import TOKENIZER, checksums, fingerprint, read_manifest, verify, write_manifest
 from cwsxlnet.files.storage import on_disk
-from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.preprocess.cleaning import CLEANING_VERSION, clean
 from cwsxlnet.preprocess.imported_vocabulary import ImportedVocabulary
 from cwsxlnet.preprocess.segmenters import Segmenter
 from cwsxlnet.preprocess.vocabulary import Vocabulary
@@ -49,7 +49,9 @@ class Tokenizer:
         (folder / vocabulary.FILE).write_bytes(vocabulary.model)
         files = checksums(folder)
         identity = fingerprint([settings.markers, settings.simplify, files])
-        write_manifest(folder, "tokenizer", fingerprint=identity, settings=vars(settings), files=files)
+        write_manifest(
+            folder, "tokenizer", fingerprint=identity, cleaning=CLEANING_VERSION, settings=vars(settings), files=files
+        )
 
     @cached_property
     def segmenter(self) -> Segmenter:

@@ -22,7 +22,7 @@ import numpy as np
 from more_itertools import constrained_batches
 
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.files.folders import write_bytes, write_json
+from cwsxlnet.files.atomic import write_bytes, write_json
 from cwsxlnet.files.readers import ReadOptions, Span
 from cwsxlnet.files.readers.corpus import Document
 from cwsxlnet.files.readers.documents import Tally, read_documents

@@ -12,16 +12,9 @@ import numpy as np
 import rjieba
 
 from cwsxlnet.configs.settings import WordSettings
-from cwsxlnet.files.folders import (
-    TOKENIZER,
-    checksums,
-    fingerprint,
-    read_manifest,
-    verify,
-    write_json,
-    write_manifest,
-)
-from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.files.atomic import write_json
+from cwsxlnet.files.folders import TOKENIZER, checksums, fingerprint, read_manifest, verify, write_manifest
+from cwsxlnet.preprocess.cleaning import CLEANING_VERSION, clean
 from cwsxlnet.shards.format import Ints
 
 _LISTS = "words.json"
@@ -54,7 +47,12 @@ class WordTokenizer:
         write_json(folder / _LISTS, {name: getattr(self, name) for name in ("lexicon", "stopwords", "vocabulary")})
         files = checksums(folder)
         write_manifest(
-            folder, "word tokenizer", fingerprint=fingerprint([settings, files]), settings=settings, files=files
+            folder,
+            "word tokenizer",
+            fingerprint=fingerprint([settings, files]),
+            cleaning=CLEANING_VERSION,
+            settings=settings,
+            files=files,
         )
 
     @property

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cwsxlnet.configs.tokens import SpecialIds
-from cwsxlnet.files.folders import checksum, fingerprint, read_manifest, verify, write_bytes, write_manifest
+from cwsxlnet.files.atomic import write_bytes
+from cwsxlnet.files.folders import checksum, fingerprint, read_manifest, verify, write_manifest
 from cwsxlnet.files.storage import array_bytes, load_array, read_range
 from cwsxlnet.runtime.errors import UserError, require
 from cwsxlnet.shards.format import INDEX_ROW, Sample, unpack
@@ -61,7 +62,7 @@ class ShardSet:
         self.tokenizer_fingerprint: str = self.manifest["tokenizer"]
         self.vocab_size: int = self.manifest["vocab_size"]
         self.special = SpecialIds(**self.manifest["special"])
-        verify(folder, self.manifest["indexes"])
+        verify(folder, self.manifest["files"])
         self.splits = {
             name: Split(
                 folder, [Shard(**shard) for shard in self.manifest[name]], load_array(folder / _index_name(name))
@@ -107,7 +108,7 @@ def finish_shard_set(
         vocab_size=vocab_size,
         special=asdict(special),
         **facts,
-        indexes={_index_name(name): checksum(folder / _index_name(name)) for name in written},
+        files={_index_name(name): checksum(folder / _index_name(name)) for name in written},
         **listed,
     )
 

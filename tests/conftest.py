@@ -74,12 +74,8 @@ def train_table(home):
 @pytest.fixture(scope="session")
 def vectors(home, corpus):
     (home / "lexicon.txt").write_text("很干净\n", "utf-8")
-    small = [
-        "word2vec.dimensions=16",
-        "finetune.filters=8",
-        "finetune.lstm_units=8",
-        "finetune.head_learning_rate=1e-2",
-    ]
+    (home / "small.yaml").write_text("finetune: {filters: 8, lstm_units: 8, head_learning_rate: 1e-2}")
+    small = ["--config", home / "small.yaml", "word2vec.dimensions=16"]
     run("word2vec", corpus, "--out", home / "vectors", "--lexicon", home / "lexicon.txt", "--workers", 1, *small)
     return home / "vectors"
 

@@ -9,7 +9,9 @@ from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from cwsxlnet.files.folders import MANIFEST, is_vacant, replacing
+from cwsxlnet.files.atomic import replacing
+from cwsxlnet.files.folders import MANIFEST
+from cwsxlnet.files.outputs import is_vacant
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.matching import loose_key
 from cwsxlnet.runtime.errors import UserError, require

@@ -35,7 +35,7 @@ def describe(path: Path, check: bool = False) -> dict[str, Any]:
     shards = ShardSet(path)
     if check:
         shards.verify()
-    del facts["indexes"], facts["special"]
+    del facts["special"]
     for name, split in shards.splits.items():
         totals = {key: sum(getattr(shard, key) for shard in split.shards) for key in _TOTALS}
         facts[name] = {"shards": len(split.shards), **totals}

@@ -18,6 +18,8 @@ from cwsxlnet.cli import (
     TextColumn,
     show,
 )
+from cwsxlnet.configs.loading import parse_overrides
+from cwsxlnet.files.outputs import OutputFile, OutputFolder
 
 app = typer.Typer()
 ClassifierFolder = Annotated[Path, Argument(help="A folder that finetune or export wrote.")]
@@ -46,17 +48,15 @@ def finetune(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a classifier. Settings default to the model's own. Run again, it carries on where it stopped."""
-    from cwsxlnet.files.folders import check_output
     from cwsxlnet.files.readers import ReadOptions
     from cwsxlnet.sentiment.training import finetuning
     from cwsxlnet.sentiment.training.datasets import read_dataset
 
-    check_output(out, "classifier", overwrite)
-    start, settings = finetuning.starting_point(model, config, overrides or (), head)
+    start, settings = finetuning.starting_point(model, config, parse_overrides(overrides or ()), head)
     options = ReadOptions(encoding, (text_column,) if text_column else (), label_column)
-    dataset = read_dataset(train, dev, exclude or (), options, settings.finetune.dev_share)
+    dataset = read_dataset([train], [dev] if dev else [], exclude or (), options, settings.finetune.dev_share)
     dataset = dataset._replace(labels=dataset.labels.with_positive(positive))
-    show({"dev": finetuning.finetune(start, dataset, settings, out)})
+    show({"dev": finetuning.finetune(start, dataset, settings, OutputFolder(out, "classifier", overwrite=overwrite))})
 
 
 @app.command()
@@ -72,12 +72,9 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a classifier on labelled texts."""
-    from cwsxlnet.files.folders import check_output_file
     from cwsxlnet.files.readers import ReadOptions
     from cwsxlnet.sentiment.scoring import evaluation
 
-    if report:
-        check_output_file(report, overwrite)
     result = evaluation.evaluate(
         classifier, file, ReadOptions(encoding, (text_column,) if text_column else (), label_column), positive
     )
@@ -85,7 +82,7 @@ def evaluate(
     if report:
         from cwsxlnet.sentiment.scoring.report import write_report
 
-        write_report(result, f"{classifier.resolve().name} on {file.name}", report)
+        write_report(result, f"{classifier.resolve().name} on {file.name}", OutputFile(report, overwrite=overwrite))
 
 
 @app.command()
@@ -103,7 +100,11 @@ def predict(
     from cwsxlnet.sentiment.serving import prediction
 
     prediction.predict(
-        classifier, file, out, ReadOptions(encoding, (text_column,) if text_column else ()), overwrite, explain
+        classifier,
+        file,
+        OutputFile(out, overwrite=overwrite) if out else None,
+        ReadOptions(encoding, (text_column,) if text_column else ()),
+        explain,
     )
 
 
@@ -117,5 +118,5 @@ def export(
     """Convert a classifier to ONNX, for prediction on CPUs."""
     from cwsxlnet.sentiment.serving import export as exporting
 
-    exporting.export(classifier, out, int8, overwrite)
+    exporting.export(classifier, OutputFolder(out, "classifier", overwrite=overwrite), int8)
     print(out)

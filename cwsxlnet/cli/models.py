@@ -20,6 +20,9 @@ from cwsxlnet.cli import (
     Workers,
     show,
 )
+from cwsxlnet.configs.loading import parse_overrides
+from cwsxlnet.configs.stages import PREPROCESS
+from cwsxlnet.files.outputs import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +52,7 @@ def train_segmenter(
     """Train an LTP perceptron from word-separated text."""
     from cwsxlnet.preprocess.segmenters import training
 
-    training.train_segmenter(gold, out, epochs, encoding, overwrite)
+    training.train_segmenter(gold, OutputFolder(out, "segmenter", overwrite=overwrite), epochs, encoding)
     print(out)
 
 
@@ -76,7 +79,7 @@ def preprocess(
     from cwsxlnet.preprocess import job
 
     paths, overrides = split_overrides(inputs)
-    settings = load_settings(config, overrides)
+    settings = load_settings(PREPROCESS, config, overrides)
     options = ReadOptions(encoding, (text_column,) if text_column else ())
     folder, reused = locate(out), locate(tokenizer) if tokenizer else None
     job.preprocess(
@@ -135,7 +138,7 @@ def pretrain(
     from cwsxlnet.launcher.run_folder import how_to_start
     from cwsxlnet.launcher.sources import Sources
 
-    plan = job.plan_job(config, overrides or (), Sources.open(data, weight or ()), init, out, ranks)
+    plan = job.plan_job(config, parse_overrides(overrides or ()), Sources.open(data, weight or ()), init, out, ranks)
     start = how_to_start(plan, overwrite)
     if dry_run:
         for shards in plan.sources.sets:
@@ -159,11 +162,9 @@ def import_model(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a CWSXLNet from an existing model, to fine-tune or to pre-train further."""
-    from cwsxlnet.files.folders import check_output
 
-    check_output(out, "model", overwrite)
     log.info("Loading %s.", source)  # transformers takes seconds to import
     from cwsxlnet.hf import importing
 
-    importing.import_model(source, out, segmenter, layers)
+    importing.import_model(source, OutputFolder(out, "model", overwrite=overwrite), segmenter, layers)
     print(out)

@@ -16,6 +16,8 @@ from cwsxlnet.cli import (
     Workers,
     show,
 )
+from cwsxlnet.configs.stages import WORD2VEC
+from cwsxlnet.files.outputs import OutputFile, OutputFolder
 
 app = typer.Typer()
 queries = typer.Typer(help="Look into word vectors.", no_args_is_help=True)
@@ -39,19 +41,27 @@ def word2vec(
 ) -> None:
     """Train skip-gram word vectors, from which finetune makes a small, fast classifier."""
     from cwsxlnet.configs.loading import load_settings, split_overrides
-    from cwsxlnet.files.folders import check_output
     from cwsxlnet.files.readers import ReadOptions
     from cwsxlnet.sentiment.vectors.vector_set import Vectors
     from cwsxlnet.sentiment.vectors.word2vec import Job, train_vectors
 
-    check_output(out, "vector set", overwrite)
     paths, overrides = split_overrides(inputs)
     earlier = Vectors.open(continue_from) if continue_from else None
-    settings = load_settings(config, overrides, earlier.saved.settings if earlier else None, "light")
+    settings = load_settings(WORD2VEC, config, overrides, earlier.saved.settings if earlier else None, "light")
     options = ReadOptions(encoding, (text_column,) if text_column else ())
     show(
         train_vectors(
-            Job(paths, out, settings, options, lexicon or (), stopwords or (), exclude or (), earlier, workers)
+            Job(
+                paths,
+                OutputFolder(out, "vector set", overwrite=overwrite),
+                settings,
+                options,
+                lexicon or (),
+                stopwords or (),
+                exclude or (),
+                earlier,
+                workers,
+            )
         )
     )
 
@@ -86,9 +96,7 @@ def export(
     vectors: VectorSet, out: Annotated[Path, Option(help="The file to write.")], overwrite: Overwrite = False
 ) -> None:
     """Write them in word2vec's text format."""
-    from cwsxlnet.files.folders import check_output_file
     from cwsxlnet.sentiment.vectors.vector_set import Vectors
 
-    check_output_file(out, overwrite)
-    Vectors.open(vectors).export(out)
+    Vectors.open(vectors).export(OutputFile(out, overwrite=overwrite))
     print(out)

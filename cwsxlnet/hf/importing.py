@@ -11,7 +11,8 @@ from transformers import AutoConfig, AutoTokenizer, BertForMaskedLM, XLNetLMHead
 
 from cwsxlnet.configs.settings import DataSettings, FinetuneSettings, ModelSettings, Settings, TrainSettings
 from cwsxlnet.configs.tokens import SpecialIds
-from cwsxlnet.files.folders import TOKENIZER, building
+from cwsxlnet.files.folders import TOKENIZER
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.saved import WEIGHTS, seal
 from cwsxlnet.model.convert import from_bert, from_xlnet
 from cwsxlnet.model.encoder import ACTIVATIONS, NORM_EPSILON
@@ -36,7 +37,7 @@ _ASSUMED = {
 }
 
 
-def import_model(source: str, out: Path, segmenter: str | None, layers: int | None) -> None:
+def import_model(source: str, out: OutputFolder, segmenter: str | None, layers: int | None) -> None:
     transformers.logging.set_verbosity_error()
     require(
         Path(source).is_dir() or could_be_hub_id(source),
@@ -44,7 +45,7 @@ def import_model(source: str, out: Path, segmenter: str | None, layers: int | No
     )
     config = _fetch(AutoConfig, source, trust_remote_code=False)
     settings = _settings(source, config, layers)
-    with building(out) as folder:
+    with out.building() as folder:
         install_segmenter(segmenter or DEFAULT_SEGMENTER, folder / TOKENIZER / SEGMENTER)
         tokenizer = _fetch(AutoTokenizer, source, trust_remote_code=False)
         require(len(tokenizer) > len(tokenizer.all_special_ids), f"{source} lacks its tokenizer's vocabulary.")

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from ltp_extension.perceptron import CWSTrainer
 
-from cwsxlnet.files.folders import building, check_output, write_json, write_manifest
+from cwsxlnet.files.atomic import write_json
+from cwsxlnet.files.folders import checksums, write_manifest
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.readers.lines import find_files, read_lines
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.segmenters import CONFIG, perceptron
@@ -22,13 +24,12 @@ log = logging.getLogger(__name__)
 _TAGGED = re.compile(r"(?:\[(?=[^/]))?(.+)/[A-Za-z]+(?:\][A-Za-z]+)?")
 
 
-def train_segmenter(gold: Sequence[str], out: Path, epochs: int, encoding: str | None, overwrite: bool) -> None:
-    check_output(out, "segmenter", overwrite)
+def train_segmenter(gold: Sequence[str], out: OutputFolder, epochs: int, encoding: str | None) -> None:
     sentences = [words for path in find_files(gold) for words in _read_gold(path, encoding)]
     count = sum(map(len, sentences))
     log.info("Training on %s words in %s lines.", f"{count:,}", f"{len(sentences):,}")
 
-    with building(out) as folder:
+    with out.building() as folder:
         (folder / "gold.txt").write_text("\n".join(map(" ".join, sentences)), encoding="utf-8")
         # LTP's trainer holds the interpreter until it is done, so in this process Ctrl-C would have to wait.
         trainer = multiprocessing.get_context("spawn").Process(target=_train, args=(folder, epochs), daemon=True)
@@ -40,7 +41,7 @@ def train_segmenter(gold: Sequence[str], out: Path, epochs: int, encoding: str |
         require(trainer.exitcode == 0, f"LTP's trainer stopped with status {trainer.exitcode}.")
         (folder / "gold.txt").unlink()
         write_json(folder / CONFIG, perceptron.LTP_CONFIG)
-        write_manifest(folder, "segmenter", words=count, epochs=epochs)
+        write_manifest(folder, "segmenter", words=count, epochs=epochs, files=checksums(folder))
 
 
 def _read_gold(path: Path, encoding: str | None) -> list[list[str]]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve
 
-from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.outputs import OutputFile
 from cwsxlnet.sentiment.scoring.evaluation import Evaluation
 from cwsxlnet.sentiment.scoring.scores import reliability
 
@@ -18,7 +18,7 @@ _MISTAKES = 50
 _TEMPLATE = Path(__file__).with_suffix(".html")
 
 
-def write_report(evaluation: Evaluation, title: str, out: Path) -> None:
+def write_report(evaluation: Evaluation, title: str, out: OutputFile) -> None:
     names, probabilities = evaluation.labels.names, evaluation.probabilities
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
     wrong = sorted(np.flatnonzero(predicted != evaluation.truth), key=lambda row: -confidence[row])
@@ -29,7 +29,7 @@ def write_report(evaluation: Evaluation, title: str, out: Path) -> None:
         plots=_plots(evaluation),
         mistakes=[(evaluation.examples[row], names[predicted[row]], confidence[row]) for row in wrong[:_MISTAKES]],
     )
-    with replacing(out) as partial:
+    with out.writing() as partial:
         partial.write_text(page, encoding="utf-8")
 
 

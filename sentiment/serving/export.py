@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cwsxlnet.files.folders import building, check_output, copy_tokenizer
+from cwsxlnet.files.folders import copy_tokenizer
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.saved import SEEN, Saved, seal
 from cwsxlnet.model.graph import write_graph
 from cwsxlnet.runtime.errors import require
@@ -15,23 +16,21 @@ from cwsxlnet.runtime.progress import progress
 from cwsxlnet.sentiment.serving.network import NetworkScorer
 from cwsxlnet.sentiment.serving.onnx_scorer import GRAPH, INPUT, OnnxScorer
 
-_KEPT = ("labels", "positive", "temperature", "model", "data")
+_KEPT = ("labels", "positive", "temperature", "model", "cleaning", "columns", "data")
 _TRIALS = ("好", "房间很干净，服务也周到。", "电池不耐用，WiFi 经常断，再也不买了！" * 40)
 
 
-def export(source: Path, out: Path, int8: bool, overwrite: bool) -> None:
-    check_output(out, "classifier", overwrite)
-    require(out.resolve() != source.resolve(), "The export would replace its own source. Choose another --out.")
+def export(source: Path, out: OutputFolder, int8: bool) -> None:
     saved = Saved.open(source, "classifier")
     require(saved.manifest["runtime"] != "onnx", f"{source} is an export already. Name the folder that finetune wrote.")
     require(saved.manifest["runtime"] != "linear", f"{source} is a linear model, which needs no export: ship it as is.")
     # The other back ends plan their work from the data, which a graph can't.
     plain = replace(
-        saved, manifest=saved.manifest | {"settings": saved.manifest["settings"] | {"model.attention": "reference"}}
+        saved, manifest=saved.manifest | {"training": saved.manifest["training"] | {"model.attention": "reference"}}
     )
     scorer = NetworkScorer.load(plain, "cpu")
 
-    with building(out) as folder, progress("Exporting", 2 + int8) as advance:
+    with out.building() as folder, progress("Exporting", 2 + int8) as advance:
 
         def finish(precision: str) -> None:
             facts = {name: saved.manifest[name] for name in _KEPT}

@@ -7,9 +7,9 @@ from typing import Any
 
 from more_itertools import constrained_batches, peekable
 
-from cwsxlnet.files.folders import check_output_file, replacing
-from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, ReadOptions
-from cwsxlnet.files.readers.labelled import STANDARD_INPUT, Entry, read_entries
+from cwsxlnet.files.outputs import OutputFile
+from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, STANDARD_INPUT, ReadOptions
+from cwsxlnet.files.readers.labelled import Entry, read_entries
 from cwsxlnet.files.writers import WRITERS, print_json_lines
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import progress
@@ -19,10 +19,9 @@ ROWS_AT_ONCE = 1_024  # enough to sort into batches of even length
 _WORDS_SHOWN = 8
 
 
-def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, overwrite: bool, explain: bool) -> None:
+def predict(folder: Path, source: str, out: OutputFile | None, options: ReadOptions, explain: bool) -> None:
     if out:
-        require(out.suffix.lower() in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
-        check_output_file(out, overwrite)
+        require(out.path.suffix.lower() in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
     classifier = Classifier.load(folder)
     typed = source == STANDARD_INPUT and sys.stdin.isatty()
     entries = peekable(read_entries(source, options))
@@ -36,8 +35,8 @@ def predict(folder: Path, source: str, out: Path | None, options: ReadOptions, o
     if not out:
         print_json_lines(rows, sys.stdout.buffer)
         return
-    with replacing(out) as partial:
-        WRITERS[out.suffix.lower()](rows, partial)
+    with out.writing() as partial:
+        WRITERS[out.path.suffix.lower()](rows, partial)
 
 
 def _rows(

@@ -1,16 +1,18 @@
 """`cwsxlnet finetune`: labelled texts in, a classifier out, whatever it starts from."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
-from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.loading import Overrides, load_settings
 from cwsxlnet.configs.settings import EncoderHead, Settings, WordHead
-from cwsxlnet.files.folders import building, copy_tokenizer
+from cwsxlnet.configs.stages import FINETUNE, TFIDF, finetuning
+from cwsxlnet.files.folders import copy_tokenizer
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.saved import SEEN, Saved, seal
+from cwsxlnet.preprocess.cleaning import CLEANING_VERSION
 from cwsxlnet.preprocess.words import WordTokenizer
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.sentiment.scoring.scores import confusion, score
@@ -20,25 +22,26 @@ from cwsxlnet.sentiment.training.datasets import Dataset, describe
 
 log = logging.getLogger(__name__)
 
-TFIDF = "tfidf"
-
 
 def starting_point(
-    model: str, config: str | None, overrides: Sequence[str], head: str | None
+    model: str, config: str | None, overrides: Overrides, head: str | None
 ) -> tuple[Saved | None, Settings]:
     if model == TFIDF:
         require(not head, f"--model {TFIDF} takes no --head.")
-        return None, load_settings(config, overrides, system="light")
+        return None, load_settings(finetuning(TFIDF), config, overrides, system="light")
     start = Saved.model(Path(model), "vector set")
     kind = start.manifest["kind"]
-    overrides = [*overrides, f"finetune.head={head}"] if head else overrides
-    settings = load_settings(config, overrides, start.settings, "xlnet" if kind == "model" else "light")
+    if head:
+        require(overrides.get("finetune.head", head) == head, "--head and finetune.head disagree. Give only one.")
+        overrides = {**overrides, "finetune.head": head}
+    settings = load_settings(FINETUNE, config, overrides, start.settings, "xlnet" if kind == "model" else "light")
     *others, last = heads = get_args(EncoderHead if kind == "model" else WordHead)
     require(settings.finetune.head in heads, f"{model} is a {kind}, so the head must be {', '.join(others)} or {last}.")
+    finetuning(settings.finetune.head).require_used(overrides)
     return start, settings
 
 
-def finetune(start: Saved | None, dataset: Dataset, settings: Settings, out: Path) -> dict[str, Any]:
+def finetune(start: Saved | None, dataset: Dataset, settings: Settings, out: OutputFolder) -> dict[str, Any]:
     """From a model, a vector set, or nothing for TF-IDF. Returns the dev scores of what was kept."""
     labels = dataset.labels
     dev_truth = labels.encode(dataset.dev)  # an unknown label is refused before any work
@@ -49,7 +52,7 @@ def finetune(start: Saved | None, dataset: Dataset, settings: Settings, out: Pat
         log.info("%s: %s", name.replace("_", " ").capitalize(), value)
 
     is_network = start is not None and settings.finetune.head != "svm"
-    with building(out, resumable=is_network) as folder:
+    with out.building(resumable=is_network) as folder:
         # Each of the two takes seconds to import.
         if start and is_network:
             from cwsxlnet.sentiment.training.fitting import fit_network
@@ -73,6 +76,8 @@ def finetune(start: Saved | None, dataset: Dataset, settings: Settings, out: Pat
             positive=labels.positive,
             temperature=fit_temperature(dev_logits, dev_truth),
             model=start.manifest["fingerprint"] if start else TFIDF,
+            cleaning=CLEANING_VERSION,
+            columns=dataset.columns,
             data=facts,
             dev=scores,
         )

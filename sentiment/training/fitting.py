@@ -18,10 +18,11 @@ from cwsxlnet.configs.settings import Settings
 from cwsxlnet.files.folders import fingerprint
 from cwsxlnet.files.saved import WEIGHTS, Saved
 from cwsxlnet.model.adversary import with_adversary
-from cwsxlnet.model.hardware import best_device, choose_precision, keep_freed_memory
+from cwsxlnet.model.hardware import best_device, choose_precision
 from cwsxlnet.model.optimization import finetuning_groups, seed_step, set_rates, warm_up_and_decay
 from cwsxlnet.model.weights import assign, load_tensors, save_tensors
 from cwsxlnet.model.word_network import WordNetwork
+from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import progress
 from cwsxlnet.runtime.stopping import Stopped, stop_signals

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.atomic import replacing
 from cwsxlnet.model.weights import assign, load_tensors, save_tensors
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from safetensors.numpy import save
 from sklearn.svm import LinearSVC
 
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.files.folders import write_json
+from cwsxlnet.files.atomic import write_json
 from cwsxlnet.files.saved import WEIGHTS, Saved
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.words import WordTokenizer

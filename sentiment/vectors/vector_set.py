@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-from cwsxlnet.files.folders import replacing
+from cwsxlnet.files.outputs import OutputFile
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.preprocess.words import WordTokenizer
 from cwsxlnet.runtime.errors import require
@@ -44,9 +44,9 @@ class Vectors:
         known = list(map(self._known, words))
         return words[known.index(self._keyed().doesnt_match(known))]
 
-    def export(self, out: Path) -> None:
+    def export(self, out: OutputFile) -> None:
         """In word2vec's text format."""
-        with replacing(out) as partial:
+        with out.writing() as partial:
             self._keyed().save_word2vec_format(str(partial))
 
     def _known(self, word: str) -> str:

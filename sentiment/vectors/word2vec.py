@@ -15,7 +15,7 @@ from more_itertools import chunked
 from safetensors.numpy import save
 
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.files.folders import building
+from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.readers.documents import UNREADABLE, Tally, read_documents
 from cwsxlnet.files.readers.lines import find_files
@@ -35,7 +35,7 @@ _LINE_WORDS = 1_000  # gensim ignores what a line has beyond 10,000
 @dataclass(frozen=True)
 class Job:
     inputs: Sequence[str]
-    out: Path
+    out: OutputFolder
     settings: Settings
     options: ReadOptions
     lexicons: Sequence[str] = ()
@@ -46,7 +46,7 @@ class Job:
 
 
 def train_vectors(job: Job) -> dict[str, Any]:
-    files, excluded = find_files(job.inputs), excluded_keys(job.exclude)
+    files, excluded = find_files(job.inputs), excluded_keys(job.exclude, job.options)
     lexicon, stopwords = read_words(job.lexicons), read_words(job.stopwords)
     counts: Counter[str] = Counter()
     if job.earlier:
@@ -55,7 +55,7 @@ def train_vectors(job: Job) -> dict[str, Any]:
         counts.update(dict(zip(before.vocabulary, job.earlier.arrays["counts"].tolist(), strict=True)))
     tokenizer = WordTokenizer(job.settings.words, lexicon, stopwords)
 
-    with building(job.out) as folder:
+    with job.out.building() as folder:
         # The corpus is segmented once, onto the disk. From there gensim's threads read it without the GIL.
         segmented, spelled = folder / "segmented.txt", folder / "spelled.txt"
         tally = Tally()

@@ -18,8 +18,10 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from cwsxlnet.configs.loading import load_settings
-from cwsxlnet.files.folders import checksums, locked
+from cwsxlnet.configs.loading import load_settings, parse_overrides
+from cwsxlnet.configs.stages import PRETRAIN
+from cwsxlnet.files.atomic import locked
+from cwsxlnet.files.folders import checksums
 from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
@@ -66,7 +68,7 @@ def weights(run_folder):
 @pytest.fixture(scope="module")
 def plain_losses(shards):
     """The same recipe as one plain PyTorch loop."""
-    settings, data = load_settings("tiny", SHORT), ShardSet(shards)
+    settings, data = load_settings(PRETRAIN, "tiny", parse_overrides(SHORT)), ShardSet(shards)
     train = settings.train
     torch.manual_seed(train.seed)
     model = LanguageModel(settings.model, data.vocab_size)

@@ -2,6 +2,7 @@ import openpyxl
 import pytest
 
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.stages import WORD2VEC
 from cwsxlnet.preprocess.words import WordTokenizer
 from cwsxlnet.sentiment.vectors.lexicons import read_words
 
@@ -11,7 +12,7 @@ TEXT = "房间的ＷｉＦｉ很快，但是别住了！[泪] http://t.cn/a1 �
 
 
 def features(text, preset="base", lexicon=()):
-    tokenizer = WordTokenizer(load_settings(preset, system="light").words, list(lexicon), STOPWORDS)
+    tokenizer = WordTokenizer(load_settings(WORD2VEC, preset, system="light").words, list(lexicon), STOPWORDS)
     return tokenizer.features(tokenizer.clean(text))
 
 
@@ -30,7 +31,7 @@ def test_a_lexicon_keeps_its_words_whole_and_reaches_no_other_tokenizer():
 
 
 def test_a_word_without_a_vector_is_spelled():
-    tokenizer = WordTokenizer(load_settings(system="light").words, [], [], vocabulary=["房间", "干"])
+    tokenizer = WordTokenizer(load_settings(WORD2VEC, system="light").words, [], [], vocabulary=["房间", "干"])
     assert next(tokenizer.encode_each(["房间干净"]))[0].tolist() == [0, 1, 2]
 
 
