@@ -23,7 +23,6 @@ from benchmarks.imported_bert import SOURCE
 from benchmarks.lab import Lab, percent, publish
 from cwsxlnet.files.atomic import replacing
 from cwsxlnet.files.readers import ReadOptions
-from cwsxlnet.model.hardware import keep_freed_memory
 from cwsxlnet.model.optimization import seed_step, warm_up_and_decay
 from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.sentiment.serving.calibration import cross_entropy, fit_temperature

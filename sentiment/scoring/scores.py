@@ -1,6 +1,6 @@
-"""Accuracy, precision, recall and F1, with intervals. All are functions of the confusion matrix."""
+"""Accuracy, precision, recall and F1, with intervals. The work grows with the rows, not with the classes' square."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,32 @@ from cwsxlnet.sentiment.serving.windows import Floats
 from cwsxlnet.shards.format import Ints
 
 _DRAWS = 2_000
-_CELLS_AT_ONCE = 2**22
+_PRIOR_ROWS = 2  # they keep a perfect score from looking certain
 _BINS = 10
+
+
+class Cells(NamedTuple):
+    """The cells of a confusion matrix that aren't empty."""
+
+    truth: Ints
+    predicted: Ints
+    rows: Floats
+
+    @classmethod
+    def of(cls, truth: Ints, predicted: Ints) -> "Cells":
+        pairs, rows = np.unique(np.stack([truth, predicted]), axis=1, return_counts=True)
+        return cls(pairs[0], pairs[1], rows.astype(float))
+
+    def occurring(self) -> Ints:
+        """The classes that are in the truth or in the predictions. Averages are over these."""
+        return np.union1d(self.truth, self.predicted)
+
+    def by_class(self, classes: int) -> dict[str, Floats]:
+        right = np.bincount(self.truth, self.rows * (self.truth == self.predicted), classes)
+        true = np.bincount(self.truth, self.rows, classes)
+        predicted = np.bincount(self.predicted, self.rows, classes)
+        wholes = {"precision": predicted, "recall": true, "f1": (true + predicted) / 2}
+        return {name: right / whole.clip(1e-300) for name, whole in wholes.items()}
 
 
 def confusion(truth: Ints, predicted: Ints, labels: Labels) -> Ints:
@@ -19,48 +43,73 @@ def confusion(truth: Ints, predicted: Ints, labels: Labels) -> Ints:
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def score(counts: Ints, labels: Labels) -> dict[str, Any]:
-    found = _rates(counts.astype(float), counts, labels)
-    return {"rows": int(counts.sum()), **{name: float(value) for name, value in found.items()}}
+def macro_f1(truth: Ints, predicted: Ints) -> float:
+    cells = Cells.of(truth, predicted)
+    occurring = cells.occurring()
+    return float(cells.by_class(occurring.max() + 1)["f1"][occurring].mean())
 
 
-def intervals(counts: Ints, labels: Labels) -> dict[str, list[float]]:
-    """At 95%, from the Bayesian bootstrap. Its prior of two rows keeps a perfect score from looking certain."""
-    rng, parts = np.random.default_rng(0), -(-_DRAWS * counts.size // _CELLS_AT_ONCE)
-    shape = (-(-_DRAWS // parts), *counts.shape)
-    drawn = [_rates(rng.gamma(counts + 2 / counts.size, size=shape), counts, labels) for _ in range(parts)]
+def summary(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, Any]:
+    cells = Cells.of(truth, predicted)
+    return {"rows": len(truth), **_rates(cells, cells.occurring(), labels)}
+
+
+def class_scores(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, dict[str, float]]:
+    """For each class that occurs. Its support is its number of true rows."""
+    cells, support = Cells.of(truth, predicted), np.bincount(truth, minlength=len(labels.names))
+    rates = cells.by_class(len(labels.names))
+    return {
+        labels.names[number]: {name: float(rate[number]) for name, rate in rates.items()}
+        | {"support": int(support[number])}
+        for number in cells.occurring()
+    }
+
+
+def intervals(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, list[float]]:
+    """At 95%, from the Bayesian bootstrap."""
+    cells = Cells.of(truth, predicted)
+    occurring, padded, rng = cells.occurring(), _with_prior(cells, len(labels.names)), np.random.default_rng(0)
+    draws = [_rates(padded._replace(rows=rng.gamma(padded.rows)), occurring, labels) for _ in range(_DRAWS)]
     found = {}
-    for name, value in _rates(counts.astype(float), counts, labels).items():
-        low, high = np.quantile(np.concatenate([part[name] for part in drawn]), [0.025, 0.975])
+    for name, value in _rates(cells, occurring, labels).items():
+        low, high = np.quantile([draw[name] for draw in draws], [0.025, 0.975])
         found[name] = [round(float(min(low, value)), 4), round(float(max(high, value)), 4)]
     return found
 
 
-def reliability(probabilities: Floats, truth: Ints) -> tuple[Floats, Floats, Floats]:
+def reliability(confidence: Floats, right: Ints) -> tuple[Floats, Floats, Floats]:
     """For each tenth of the range of confidence that has rows: their share, mean confidence and accuracy."""
-    confidence, right = probabilities.max(1), probabilities.argmax(1) == truth
-    _, group, rows = np.unique((confidence * _BINS).astype(int).clip(max=_BINS - 1), False, True, True)
-    return rows / len(truth), np.bincount(group, confidence) / rows, np.bincount(group, right) / rows
+    tenth = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
+    _, group, rows = np.unique(tenth, return_inverse=True, return_counts=True)
+    return rows / len(right), np.bincount(group, confidence) / rows, np.bincount(group, right) / rows
 
 
-def calibration_error(probabilities: Floats, truth: Ints) -> float:
-    share, confidence, accuracy = reliability(probabilities, truth)
-    return float(share @ abs(confidence - accuracy))
+def calibration_error(confidence: Floats, right: Ints) -> float:
+    share, mean_confidence, accuracy = reliability(confidence, right)
+    return float(share @ abs(mean_confidence - accuracy))
 
 
-def _rates(matrices: Floats, counts: Ints, labels: Labels) -> dict[str, Floats]:
-    """Averages are over the classes that occur in `counts`, in the truth or in the predictions."""
-    right, true, predicted = matrices.diagonal(0, -2, -1), matrices.sum(-1), matrices.sum(-2)
-    occurring = np.flatnonzero(counts.sum(0) + counts.sum(1)).tolist()
+def _rates(cells: Cells, occurring: Ints, labels: Labels) -> dict[str, float]:
+    by_class = cells.by_class(len(labels.names))
     chosen = occurring if labels.positive is None else [labels.names.index(labels.positive)]
-
-    def mean(whole: Floats, classes: list[int]) -> Floats:
-        return np.asarray((right / whole.clip(1e-300))[..., classes].mean(-1))
-
     return {
-        "accuracy": right.sum(-1) / true.sum(-1),
-        "precision": mean(predicted, chosen),
-        "recall": mean(true, chosen),
-        "f1": mean((true + predicted) / 2, chosen),
-        "macro_f1": mean((true + predicted) / 2, occurring),
+        "accuracy": float(cells.rows[cells.truth == cells.predicted].sum() / cells.rows.sum()),
+        **{name: float(rates[chosen].mean()) for name, rates in by_class.items()},
+        "macro_f1": float(by_class["f1"][occurring].mean()),
     }
+
+
+def _with_prior(cells: Cells, classes: int) -> Cells:
+    """The prior is even over the matrix. Each class's mistakes go to the next class, which leaves every sum of a
+    row or a column as it would be."""
+    each, every = _PRIOR_ROWS / classes**2, np.arange(classes)
+    return Cells(
+        np.concatenate([cells.truth, every, every]),
+        np.concatenate([cells.predicted, every, np.roll(every, 1)]),
+        np.concatenate([cells.rows, np.full(classes, each), np.full(classes, each * (classes - 1))]),
+    )
+
+
+def score(counts: Ints, labels: Labels) -> dict[str, Any]:
+    truth, predicted = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(counts))
+    return summary(truth, predicted, labels)
