@@ -20,7 +20,7 @@ from torch.utils.checkpoint import checkpoint
 
 from cwsxlnet.configs.settings import ModelSettings
 from cwsxlnet.configs.tokens import SEGMENT_A, UNSEEN
-from cwsxlnet.model.attention import load_backend
+from cwsxlnet.model.attention import Shape, load_backend
 from cwsxlnet.model.attention.pattern import Keys, Pattern, Projections
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.initialisation import look_nearby, randomise
@@ -211,7 +211,11 @@ class RelativeAttention(nn.Module):
         u, v, w = (torch.stack([self.content_bias, self.position_bias, self.segment_bias]) * size**-0.5).to(dtype)
         s = (self.segment_key[1] - self.segment_key[0]).to(dtype)
 
-        attend = load_backend(self.settings.attention, x_BSE.device, dtype, heads, size)
+        rows, length, _ = content_BLE.shape
+        targets = sum(pattern.limit_BQ.shape[1] for pattern in patterns if not pattern.consecutive)
+        shape = Shape(rows, length, key_value.shape[1] - length, targets)
+        training = self.training or q_BSHD.requires_grad or key_value.requires_grad
+        attend = load_backend(self.settings, x_BSE.device, dtype, training=training, shape=shape)
         dropout = self.settings.attention_dropout if self.training else 0.0
         streams = q_BSHD.split([pattern.limit_BQ.shape[1] for pattern in patterns], 1)
         outputs = [

@@ -6,29 +6,29 @@ import torch
 from torch import Tensor
 
 from cwsxlnet.model.attention import kernels
+from cwsxlnet.model.attention.candidates import SMALL, Tile
 from cwsxlnet.model.attention.pattern import Pattern, Projections
 
 
-def attend(x: Projections, pattern: Pattern, dropout: float) -> Tensor:
-    output_BQHD: Tensor = _FusedAttention.apply(pattern, dropout, *(tensor.contiguous() for tensor in x))
+def attend(x: Projections, pattern: Pattern, dropout: float, forward: Tile = SMALL, backward: Tile = SMALL) -> Tensor:
+    inputs = (tensor.contiguous() for tensor in x)
+    output_BQHD: Tensor = _FusedAttention.apply(pattern, dropout, forward, backward, *inputs)
     return output_BQHD
 
 
 def launch_options(kernel: str, size: int, dtype: torch.dtype, consecutive: bool) -> dict[str, int]:
-    """The tile edge T and the compiler's options: those that spill fewest registers. None has been timed."""
-    heavy = kernel == "backward_queries" or size > 64 or dtype == torch.float32
-    return {"T": 32, "num_warps": 8 if heavy else 4, "num_stages": 2}
+    return {"T": 32, "num_warps": 8, "num_stages": 2}
 
 
 class _FusedAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, dropout: float, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, pattern: Pattern, dropout: float, forward: Tile, backward: Tile, *inputs: Tensor) -> Tensor:
         content_BQHD = inputs[0]
         # The seed stays on the device, so drawing it makes the host wait for nothing.
         seed = torch.randint(2**62, (1,), device=content_BQHD.device)
         output_BQHD = torch.empty_like(content_BQHD)
         log_sum_BQH = content_BQHD.new_empty(content_BQHD.shape[:3], dtype=torch.float32)
-        ctx.pattern, ctx.dropout = pattern, dropout
+        ctx.pattern, ctx.dropout, ctx.tiles = pattern, dropout, (forward, backward)
         _launch("forward", ctx, Projections(*inputs), seed, output_BQHD, log_sum_BQH)
         ctx.save_for_backward(seed, output_BQHD, log_sum_BQH, *inputs)
         return output_BQHD
@@ -43,13 +43,14 @@ class _FusedAttention(torch.autograd.Function):
         upstream = (seed, d_output_BQHD.contiguous(), log_sum_BQH, mean_BQH)
         _launch("backward_queries", ctx, x, *upstream, *d[:3], *d[4:])
         _launch("backward_keys", ctx, x, *upstream, d.key_value_BK2HD)
-        return None, None, *d
+        return None, None, None, None, *d
 
 
 def _launch(kernel: str, ctx: Any, x: Projections, *tensors: Tensor) -> None:
     rows, queries, heads, size = x.content_query_BQHD.shape
     keys = x.key_value_BK2HD.shape[1]
-    options = launch_options(kernel, size, x.key_value_BK2HD.dtype, ctx.pattern.consecutive)
+    tile = ctx.tiles[kernel != "forward"]
+    options = {"T": tile.rows, "num_warps": tile.warps, "num_stages": tile.stages}
     tiles = -(-(keys if kernel == "backward_keys" else queries) // options["T"])
     getattr(kernels, kernel)[tiles, heads, rows](
         *x, *ctx.pattern.derived(_pack), *tensors, queries, keys, float(ctx.dropout),

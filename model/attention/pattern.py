@@ -15,6 +15,15 @@ from cwsxlnet.configs.tokens import UNSEEN
 T = TypeVar("T")
 
 
+class Shape(NamedTuple):
+    """The size of a job's typical batch."""
+
+    rows: int
+    length: int
+    memory: int
+    targets: int  # 0 without a query stream
+
+
 class Keys(NamedTuple):
     rank_BK: Tensor
     segment_BK: Tensor
@@ -51,6 +60,10 @@ class Pattern:
     @property
     def tok_id_BQ(self) -> Tensor:
         return self.keys.tok_id_BK.gather(1, self.position_BQ)
+
+    def part(self, rows: slice, queries: slice) -> "Pattern":
+        keys = Keys(*(vector[rows] for vector in self.keys))
+        return Pattern(keys, self.position_BQ[rows, queries], self.limit_BQ[rows, queries], self.consecutive)
 
     def derived(self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """`derive(self, *arguments)`, worked out once for all the layers."""

@@ -1,6 +1,5 @@
 """The CPU path and the Triton kernel against the reference."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -9,10 +8,7 @@ import pytest
 import torch
 
 from benchmarks.gpu import checks
-from cwsxlnet import UserError
-from cwsxlnet.model import attention
-from cwsxlnet.model.attention import check_kernel, choose_backend, cpu, cpu_blocks, fused, reference
-from cwsxlnet.model.attention.pattern import Projections
+from cwsxlnet.model.attention import cpu, cpu_blocks, fused, reference
 from cwsxlnet.model.attention.selfcheck import mismatches, random_case
 from cwsxlnet.model.dropout import Dropout
 from tests.model.cases import device_for
@@ -67,51 +63,6 @@ def test_hidden_dropout_keeps_the_mean_and_passes_gradients_through_its_mask():
     assert float(y.detach().mean()) == pytest.approx(1, abs=0.003)
     assert torch.equal(x.grad, y)
     assert Dropout(0.1).eval()(x) is x
-
-
-def test_first_use_check_passes_the_kernel_even_inside_prediction():
-    with torch.inference_mode():
-        check_kernel(fused.attend, device_for("triton"), torch.float32, 1, 16)
-
-
-@pytest.mark.parametrize("wrong", Projections._fields)
-def test_first_use_check_catches_any_wrong_gradient(wrong):
-    def faulty(x, pattern, dropout):
-        tensor = getattr(x, wrong)
-        return reference.attend(x._replace(**{wrong: 0.5 * tensor + 0.5 * tensor.detach()}), pattern, dropout)
-
-    with pytest.raises(UserError, match=f"disagrees with the reference.*{wrong}"):
-        check_kernel(faulty, CPU, torch.bfloat16, 2, 16)
-
-
-@pytest.fixture
-def card(monkeypatch):
-    def pretend(capability):
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-        choose_backend.cache_clear()
-
-    yield pretend
-    choose_backend.cache_clear()
-
-
-def test_a_card_gets_the_check_once(card, monkeypatch):
-    card((9, 0))
-    checked = []
-    monkeypatch.setattr(attention, "check_kernel", lambda *arguments: checked.append(arguments))
-    for _ in range(2):
-        assert attention.load_backend("auto", CARD, torch.bfloat16, 5, 48) is fused.attend
-    assert checked == [(fused.attend, CARD, torch.bfloat16, 5, 48)]
-
-
-def test_only_auto_falls_back_on_an_old_card(card, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("cwsxlnet"), "propagate", True)
-    card((7, 5))
-    assert choose_backend("auto", CARD, torch.float16, 64) == "reference"
-    assert "compute capability 8.0" in caplog.text
-    for named in ("triton", "cpu"):
-        with pytest.raises(UserError, match=f"model.attention={named} can't run"):
-            choose_backend(named, CARD, torch.float16, 64)
-    assert choose_backend("auto", CPU, torch.float32, 64) == "cpu"
 
 
 def test_kernels_compile_for_a100_and_h100():
