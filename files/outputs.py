@@ -40,7 +40,7 @@ class Inputs:
 
     def _paths(self, out: Path) -> Iterator[Path]:
         for folder in map(Path, _names(self.saved)):
-            if folder.is_dir():
+            if folder.exists():
                 yield from (folder, *own_files(folder))
         # An earlier result may lie among the inputs. Unless it is named, it is not one of them.
         earlier = {file.resolve() for file in _earlier_result(out)}
@@ -110,6 +110,13 @@ class OutputFolder:
         if taken:
             require(not is_remote(out), f"{out} already holds a {kind}, and can't be swapped there. Delete it first.")
             require(self.overwrite, f"{out} already holds a {kind}. Choose another --out, or pass --overwrite.")
+
+    def without_own_files(self, files: list[Path]) -> list[Path]:
+        """An earlier result, or a stopped job's work, may lie in a folder of inputs."""
+        if is_remote(self.path):
+            return [file for file in files if not str(file).startswith(f"{self.path}/")]
+        places = self.path.resolve(), partial_path(self.path)
+        return [file for file in files if is_remote(file) or not any(map(file.resolve().is_relative_to, places))]
 
     @contextmanager
     def building(self, *, resumable: bool = False) -> Iterator[Path]:
@@ -210,7 +217,8 @@ def _earlier_result(out: Path) -> list[Path]:
 
 
 def _names(inputs: Sequence[object]) -> list[str]:
-    return [str(source) for source in inputs if isinstance(source, str | os.PathLike) or hasattr(source, "fs")]
+    named = [source for source in inputs if isinstance(source, str | os.PathLike) or hasattr(source, "fs")]  # or S3's
+    return [os.fspath(source) if isinstance(source, os.PathLike) else str(source) for source in named]
 
 
 def _is_real_folder(path: Path) -> bool:

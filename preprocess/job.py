@@ -8,11 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cwsxlnet.configs.settings import Settings
-from cwsxlnet.files.atomic import partial_path, write_bytes, write_json
+from cwsxlnet.files.atomic import write_bytes, write_json
 from cwsxlnet.files.folders import MANIFEST, STARTED, TOKENIZER, checksums, copy_tokenizer, fingerprint, read_manifest
-from cwsxlnet.files.outputs import Inputs, OutputFolder
-from cwsxlnet.files.readers import ReadOptions
-from cwsxlnet.files.readers.corpus import read_corpus
+from cwsxlnet.files.outputs import OutputFolder
+from cwsxlnet.files.readers import ReadOptions, Source
+from cwsxlnet.files.readers.corpus import announce, read_corpus
 from cwsxlnet.files.readers.documents import UNREADABLE
 from cwsxlnet.files.readers.lines import find_files, read_lines
 from cwsxlnet.files.storage import identity, is_remote, remove_tree
@@ -30,25 +30,26 @@ from cwsxlnet.runtime.errors import require
 log = logging.getLogger(__name__)
 
 _FILES_TRIED_FIRST = 100
+# In object storage the set is built in place, perhaps beside a user's objects, so we remove ours by name.
+_SCRAPS = (f"{WORK}/[0-9]*", f"{WORK}/{EXCLUDED}", ".*.partial", f"{WORK}/.*.partial")
+_RESULTS = ("train-[0-9]*.tar", "held_out-[0-9]*.tar", "*.index.npy", TOKENIZER, UNREADABLE, MANIFEST)
 
 
 @dataclass(frozen=True)
-class Job:
-    inputs: Sequence[str]
-    out: Path
+class ShardingJob:
+    corpus: Sequence[str]
+    out: OutputFolder
     settings: Settings
     options: ReadOptions
     segmenter: str | None = None
     tokenizer: Path | None = None  # a shard set, model or classifier whose tokenizer is used again
     characters: Path | None = None  # a list to make the vocabulary from, in place of the corpus
-    exclude: Sequence[str] = ()
+    exclude: Sequence[Source] = ()
     workers: int | None = None  # one for each core
     ray_address: str | None = None  # of a running cluster
-    overwrite: bool = False
 
 
-def preprocess(job: Job) -> None:
-    out = OutputFolder(job.out, "shard set", Inputs(job.inputs), job.overwrite)
+def make_shard_set(job: ShardingJob) -> None:
     files = _check_inputs(job)
     reused = None
     if job.tokenizer:
@@ -68,17 +69,21 @@ def preprocess(job: Job) -> None:
             install_segmenter(job.segmenter or DEFAULT_SEGMENTER, tokenizer / SEGMENTER)
         shaping = [asdict(job.settings.tokenizer), asdict(job.settings.preprocess) | {"max_unreadable": None}]
         inputs = [list(map(identity, files)), excluded, sorted(characters), asdict(job.options), checksums(tokenizer)]
-        with out.building(resumable=True) as folder:
+        with job.out.building(resumable=True) as folder:
             _prepare(folder, fingerprint([inputs, shaping]))
             if not (folder / MANIFEST).exists():
                 write_json(folder / WORK / EXCLUDED, excluded)
                 _make_shards(job, Worker(folder, job.settings, job.options), files, tokenizer, characters)
-            if not is_remote(folder):  # killed workers leave half-written files
-                _remove([*folder.glob(".*.partial"), *(folder / WORK).iterdir()], keep=folder / STARTED)
-    remove_tree(job.out / WORK)  # last of all: without its mark, a killed job would start again
+            _remove(folder, _SCRAPS)
+    # Last of all: without its mark, a killed job would start again.
+    (job.out.path / STARTED).unlink()
+    if not is_remote(folder) and not any((job.out.path / WORK).iterdir()):
+        (job.out.path / WORK).rmdir()
 
 
-def _make_shards(job: Job, worker: Worker, files: list[Path], tokenizer: Path, characters: Counter[str]) -> None:
+def _make_shards(
+    job: ShardingJob, worker: Worker, files: list[Path], tokenizer: Path, characters: Counter[str]
+) -> None:
     folder, use_gpus = worker.folder, segmenter_kind(tokenizer / SEGMENTER) == "LTP neural"
     with ray_workers(worker, job.workers, use_gpus, job.ray_address, [folder / STARTED, files[0], files[-1]]) as run:
         units, tally = stages.split(run, worker, files)
@@ -94,16 +99,19 @@ def _make_shards(job: Job, worker: Worker, files: list[Path], tokenizer: Path, c
         stages.encode(run, worker, units, report)
 
 
-def _check_inputs(job: Job) -> list[Path]:
+def _check_inputs(job: ShardingJob) -> list[Path]:
     """Opens the first files, so that a wrong format or column is known before Ray starts."""
-    ours = tuple(f"{path}/" for path in (job.out.resolve(), partial_path(job.out)))
-    files = [file for file in find_files(job.inputs) if not str(file.resolve()).startswith(ours)]
-    firsts = [next(read_corpus(file, job.options), None) for file in files[:_FILES_TRIED_FIRST]]
-    require(any(firsts) or len(files) > len(firsts), f"There is no text in {', '.join(job.inputs)}.")
+    files = job.out.without_own_files(find_files(job.corpus))
+    announce(files, job.options, job.settings.preprocess.documents)
+    firsts = [
+        next(read_corpus(file, job.options, job.settings.preprocess.documents), None)
+        for file in files[:_FILES_TRIED_FIRST]
+    ]
+    require(any(firsts) or len(files) > len(firsts), f"There is no text in {', '.join(job.corpus)}.")
     return [file.absolute() for file in files]
 
 
-def _listed_characters(job: Job) -> Counter[str]:
+def _listed_characters(job: ShardingJob) -> Counter[str]:
     if not job.characters:
         return Counter()
     text = clean("".join(read_lines(find_files([str(job.characters)])[0], job.options.encoding)))
@@ -124,11 +132,13 @@ def _prepare(folder: Path, job: str) -> None:
     if started.exists():
         log.info("The inputs or settings have changed since this job stopped, so it starts again.")
     write_bytes(started, b"")  # it stays, so that the folder is known to be ours
-    _remove([*folder.iterdir(), *started.parent.iterdir()], keep=started)
+    _remove(folder, _SCRAPS + _RESULTS)
     write_bytes(started, job.encode())
 
 
-def _remove(paths: list[Path], keep: Path) -> None:
-    for path in paths:
-        if path not in (keep, keep.parent):
-            remove_tree(path) if path.is_dir() else path.unlink()
+def _remove(folder: Path, patterns: Sequence[str]) -> None:
+    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
+        if path.is_dir():
+            remove_tree(path)
+        else:
+            path.unlink()

@@ -1,5 +1,6 @@
 """The driver's side of each stage in `units.py`: it hands out the work, and sees only receipts and hashes."""
 
+import math
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from more_itertools import constrained_batches
 
+from cwsxlnet.files.folders import STARTED
 from cwsxlnet.files.readers import Span
 from cwsxlnet.files.readers.corpus import cut_into_spans
 from cwsxlnet.files.readers.documents import UNREADABLE, Tally
@@ -18,7 +20,7 @@ from cwsxlnet.preprocess.cluster import Map
 from cwsxlnet.preprocess.fates import FATES, Fate, decide_fates
 from cwsxlnet.preprocess.tokenizer import Tokenizer
 from cwsxlnet.preprocess.units import Worker
-from cwsxlnet.runtime.progress import progress
+from cwsxlnet.runtime.progress import progress, tracked
 from cwsxlnet.shards.format import INDEX_ROW
 from cwsxlnet.shards.shard_set import SPLITS, Shard, SplitName, finish_shard_set
 
@@ -63,7 +65,7 @@ def survey(run: Map, worker: Worker, units: list[str]) -> Counter[Fate]:
 
 def count(run: Map, units: list[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    sample = units[:: -(-len(units) // _VOCABULARY_UNITS)]
+    sample = units[:: math.ceil(len(units) / _VOCABULARY_UNITS)]
     for found in _tracked(run, "Counting characters", "count", [(unit,) for unit in sample]):
         counts.update(found)
     return counts
@@ -85,7 +87,7 @@ def encode(run: Map, worker: Worker, units: list[str], report: dict[str, Any]) -
         len(tokenizer.vocabulary),
         tokenizer.vocabulary.special,
         documents=report,
-        logs=[UNREADABLE] if "unreadable" in report["dropped"] else [],
+        logs=[UNREADABLE, STARTED],
         unigram_entropy=round(float(-(shares * np.log(shares)).sum()), 6),
         settings=asdict(worker.settings.preprocess),
     )
@@ -110,7 +112,4 @@ def _readings(run: Map, worker: Worker, files: list[Path]) -> list[tuple[str, li
 
 
 def _tracked(run: Map, task: str, method: str, calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-    with progress(task, len(calls)) as advance:
-        for result in run(method, calls):
-            advance()
-            yield result
+    return tracked(run(method, calls), task, len(calls))

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from cwsxlnet import api
 from cwsxlnet.cli.main import main
 from tests.support import BLAME, PRAISE, SMALL, review_words, reviews, run, write_csv
 
@@ -112,3 +113,9 @@ def refusal():
         return message
 
     return call
+
+
+@pytest.fixture(scope="session")
+def baseline(home, train_table):
+    """A TF-IDF classifier, for tests to which the kind makes no difference."""
+    return api.finetune("tfidf", train_table, home / "baseline").path

@@ -1,6 +1,6 @@
 """The commands that make and use a classifier."""
 
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
@@ -9,29 +9,29 @@ from typer import Argument, Option
 from cwsxlnet.cli import (
     AsJson,
     Config,
+    Delimiter,
     Encoding,
     Exclude,
     LabelColumn,
     Overrides,
     Overwrite,
     Positive,
+    SkipBadRows,
     TextColumn,
     show,
 )
-from cwsxlnet.configs.loading import parse_overrides
-from cwsxlnet.files.outputs import OutputFile, OutputFolder
 
 app = typer.Typer()
-ClassifierFolder = Annotated[Path, Argument(help="A folder that finetune or export wrote.")]
+ClassifierFolder = Annotated[str, Argument(help="A folder that finetune or export wrote.")]
 
 
 @app.command()
 def finetune(
-    model: Annotated[str, Option(help="A model (or a run or checkpoint that holds one), a vector set, or tfidf.")],
-    train: Annotated[Path, Option(help="A table of texts and labels, or a folder with a file or folder per class.")],
-    out: Annotated[Path, Option(help="The classifier to write.")],
+    model: Annotated[str, Option(help="A model (or a run or checkpoint that holds one), word vectors, or tfidf.")],
+    train: Annotated[list[str], Option(help="A table of texts and labels, or a folder of classes. May be repeated.")],
+    out: Annotated[str, Option(help="The classifier to write.")],
     overrides: Overrides = None,
-    dev: Annotated[Path | None, Option(help="For choosing the epoch. Default: a tenth of --train.")] = None,
+    dev: Annotated[list[str] | None, Option(help="For choosing the epoch. Default: a tenth of --train.")] = None,
     head: Annotated[
         str | None,
         Option(
@@ -45,78 +45,124 @@ def finetune(
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip_bad_rows: SkipBadRows = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a classifier. Settings default to the model's own. Run again, it carries on where it stopped."""
-    from cwsxlnet.files.readers import ReadOptions
-    from cwsxlnet.sentiment.training import finetuning
-    from cwsxlnet.sentiment.training.datasets import read_dataset
+    from cwsxlnet import api
+    from cwsxlnet.configs.loading import parse_overrides
+    from cwsxlnet.runtime.allocator import keep_freed_memory
 
-    start, settings = finetuning.starting_point(model, config, parse_overrides(overrides or ()), head)
-    options = ReadOptions(encoding, (text_column,) if text_column else (), label_column)
-    dataset = read_dataset([train], [dev] if dev else [], exclude or (), options, settings.finetune.dev_share)
-    dataset = dataset._replace(labels=dataset.labels.with_positive(positive))
-    show({"dev": finetuning.finetune(start, dataset, settings, OutputFolder(out, "classifier", overwrite=overwrite))})
+    if model != "tfidf":
+        keep_freed_memory()
+    result = api.finetune(
+        model,
+        train,
+        out,
+        dev=dev,
+        head=head,
+        exclude=exclude,
+        config=config,
+        settings=parse_overrides(overrides or ()),
+        positive=positive,
+        label_column=label_column,
+        text_column=text_column,
+        encoding=encoding,
+        delimiter=delimiter,
+        skip_bad_rows=skip_bad_rows,
+        overwrite=overwrite,
+    )
+    show({"dev": result.dev})
 
 
 @app.command()
 def evaluate(
     classifier: ClassifierFolder,
-    file: Annotated[Path, Argument(help="Texts and labels, as for finetune.")],
+    file: Annotated[str, Argument(help="Texts and labels, as for finetune.")],
     as_json: AsJson = False,
-    report: Annotated[Path | None, Option(help="Also write an HTML page with plots and the worst mistakes.")] = None,
+    report: Annotated[str | None, Option(help="Also write an HTML page with plots and the worst mistakes.")] = None,
     positive: Positive = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip_bad_rows: SkipBadRows = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a classifier on labelled texts."""
-    from cwsxlnet.files.readers import ReadOptions
-    from cwsxlnet.sentiment.scoring import evaluation
+    from cwsxlnet import api
+    from cwsxlnet.cli.scores import show_evaluation
 
-    result = evaluation.evaluate(
-        classifier, file, ReadOptions(encoding, (text_column,) if text_column else (), label_column), positive
+    result = api.evaluate(
+        classifier,
+        file,
+        report=report,
+        positive=positive,
+        label_column=label_column,
+        text_column=text_column,
+        encoding=encoding,
+        delimiter=delimiter,
+        skip_bad_rows=skip_bad_rows,
+        overwrite=overwrite,
     )
-    show(result.scores(), as_json)
-    if report:
-        from cwsxlnet.sentiment.scoring.report import write_report
-
-        write_report(result, f"{classifier.resolve().name} on {file.name}", OutputFile(report, overwrite=overwrite))
+    if as_json:
+        show(result.as_dict(), as_json)
+    else:
+        show_evaluation(result)
 
 
 @app.command()
 def predict(
     classifier: ClassifierFolder,
-    file: Annotated[str, Argument(help="A table, or a text a line. - is standard input.")] = "-",
-    out: Annotated[Path | None, Option(help="A .jsonl, .csv or .xlsx file. Default: standard output.")] = None,
+    file: Annotated[str, Argument(help="A table, a text a line, or a folder of them. - is standard input.")] = "-",
+    out: Annotated[str | None, Option(help="A .jsonl, .csv or .xlsx file. Default: standard output.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add the words that weighed most. Takes a pass a word.")] = False,
     text_column: TextColumn = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip_bad_rows: SkipBadRows = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Label texts: one row of text, label and probability for each."""
-    from cwsxlnet.files.readers import ReadOptions
-    from cwsxlnet.sentiment.serving import prediction
+    from cwsxlnet import api
+    from cwsxlnet.files.writers import print_json_lines
+    from cwsxlnet.runtime.progress import tracked
 
-    prediction.predict(
+    if out:
+        api.predict(
+            classifier,
+            file,
+            out=out,
+            explain=explain,
+            text_column=text_column,
+            encoding=encoding,
+            delimiter=delimiter,
+            skip_bad_rows=skip_bad_rows,
+            overwrite=overwrite,
+        )
+        return
+    rows = api.predictions(
         classifier,
         file,
-        OutputFile(out, overwrite=overwrite) if out else None,
-        ReadOptions(encoding, (text_column,) if text_column else ()),
-        explain,
+        explain=explain,
+        text_column=text_column,
+        encoding=encoding,
+        delimiter=delimiter,
+        skip_bad_rows=skip_bad_rows,
     )
+    # A bar would be drawn over results that go to the same terminal.
+    print_json_lines(rows if sys.stdout.isatty() else tracked(rows, "Predicting"), sys.stdout.buffer)
 
 
 @app.command()
 def export(
-    classifier: Annotated[Path, Argument(help="A folder that finetune wrote.")],
-    out: Annotated[Path, Option(help="The folder to write. evaluate and predict take it too.")],
+    classifier: Annotated[str, Argument(help="A folder that finetune wrote.")],
+    out: Annotated[str, Option(help="The folder to write. evaluate and predict take it too.")],
     int8: Annotated[bool, Option("--int8", help="Smaller and faster, and slightly less exact.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Convert a classifier to ONNX, for prediction on CPUs."""
-    from cwsxlnet.sentiment.serving import export as exporting
+    from cwsxlnet import api
 
-    exporting.export(classifier, OutputFolder(out, "classifier", overwrite=overwrite), int8)
-    print(out)
+    print(api.export(classifier, out, int8=int8, overwrite=overwrite))

@@ -1,20 +1,21 @@
-"""The `cwsxlnet` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
+"""The `cwsxlnet` command. Each subcommand imports the API when it runs, so that `--help` is instant."""
 
 import io
 import logging
 import os
+import signal
 import sys
 import time
+from typing import Annotated, NoReturn
 
 import typer
 
-from cwsxlnet.cli import classifiers, models, vectors
+from cwsxlnet.cli import StrictGroup, classifiers, models, vectors
 from cwsxlnet.runtime.errors import LostRank, UserError
-from cwsxlnet.runtime.stopping import Stopped
-
-STOPPED = 75  # EX_TEMPFAIL: the same command carries on
+from cwsxlnet.runtime.stopping import STOP_SIGNALS, STOPPED_STATUS, Stopped
 
 app = typer.Typer(
+    cls=StrictGroup,
     help="Pre-train a Chinese XLNet that knows word boundaries, and make it a sentiment classifier.",
     no_args_is_help=True,
     add_completion=False,
@@ -25,8 +26,20 @@ for commands in models, classifiers, vectors:
     app.add_typer(commands.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("cwsxlnet", version("cwsxlnet"))
+        raise typer.Exit
+
+
 @app.callback()
-def _start_logging() -> None:
+def _start_logging(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
     from cwsxlnet.runtime.progress import ConsoleHandler
 
     log = logging.getLogger("cwsxlnet")
@@ -35,17 +48,28 @@ def _start_logging() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Runs a command as the whole of a process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a scheduler's locale often can't spell Chinese
+    signal.signal(signal.SIGTERM, _leave_tidily)
     try:
         app(arguments, prog_name="cwsxlnet", obj=arguments or sys.argv[1:])
     except Stopped as stop:
+        for number in STOP_SIGNALS:  # a launcher repeats its signal, which would spoil our exit status
+            signal.signal(number, signal.SIG_IGN)
         logging.getLogger("cwsxlnet").info("%s Run the same command to carry on.", stop)
-        sys.exit(STOPPED)
+        sys.exit(STOPPED_STATUS)
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: This needs {error.name}, which is not installed. A plain `pip install` brings everything.")
     except (UserError, OSError) as error:
         if not (_leads() or isinstance(error, LostRank)):
             time.sleep(5)  # if the leader has the same to say, the launcher ends us first
         sys.exit(f"Error: {error}")
+
+
+def _leave_tidily(number: int, _: object) -> NoReturn:
+    """By default SIGTERM would skip every `finally`, and leave half-written files."""
+    sys.exit(128 + number)
 
 
 def _leads() -> bool:

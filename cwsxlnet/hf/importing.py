@@ -1,4 +1,4 @@
-"""`cwsxlnet import`: a Hugging Face XLNet or BERT as a CWSXLNet that starts out computing the same."""
+"""A Hugging Face XLNet or BERT as a CWSXLNet that starts out computing the same."""
 
 import logging
 from dataclasses import replace
@@ -19,7 +19,7 @@ from cwsxlnet.model.encoder import ACTIVATIONS, NORM_EPSILON
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.weights import save_tensors
 from cwsxlnet.preprocess.imported_vocabulary import ImportedVocabulary
-from cwsxlnet.preprocess.segmenters import DEFAULT_SEGMENTER, could_be_hub_id, install_segmenter
+from cwsxlnet.preprocess.segmenters import install_segmenter
 from cwsxlnet.preprocess.tokenizer import SEGMENTER, Tokenizer
 from cwsxlnet.runtime.errors import UserError, headline, require
 
@@ -37,23 +37,19 @@ _ASSUMED = {
 }
 
 
-def import_model(source: str, out: OutputFolder, segmenter: str | None, layers: int | None) -> None:
-    transformers.logging.set_verbosity_error()
-    require(
-        Path(source).is_dir() or could_be_hub_id(source),
-        f"{source} is neither a folder nor a hub id such as OWNER/NAME.",
-    )
-    config = _fetch(AutoConfig, source, trust_remote_code=False)
+def import_model(source: str, files: Path, out: OutputFolder, segmenter: str, layers: int | None) -> None:
+    """`source` is what the user called the model, and `files` where it is."""
+    config = _load(AutoConfig, files, trust_remote_code=False)
     settings = _settings(source, config, layers)
     with out.building() as folder:
-        install_segmenter(segmenter or DEFAULT_SEGMENTER, folder / TOKENIZER / SEGMENTER)
-        tokenizer = _fetch(AutoTokenizer, source, trust_remote_code=False)
+        install_segmenter(segmenter, folder / TOKENIZER / SEGMENTER)
+        tokenizer = _load(AutoTokenizer, files, trust_remote_code=False)
         require(len(tokenizer) > len(tokenizer.all_special_ids), f"{source} lacks its tokenizer's vocabulary.")
         require(len(tokenizer) <= config.vocab_size, f"{source} has more tokens than embeddings.")
         vocabulary = _vocabulary(tokenizer, is_bert=settings.model.style == "bert")
         Tokenizer.finish(folder / TOKENIZER, settings.tokenizer, vocabulary)
 
-        weights = _weights(source, settings.model, tokenizer.mask_token_id)
+        weights = _weights(files, settings.model, tokenizer.mask_token_id)
         for by_token in "encoder.embedding.weight", "decoder.bias":  # some have rows that no token uses
             weights[by_token] = weights[by_token][: len(vocabulary)]
         with torch.device("meta"):
@@ -95,9 +91,9 @@ def _vocabulary(tokenizer: Any, is_bert: bool) -> ImportedVocabulary:
     return ImportedVocabulary.of(tokenizer.backend_tokenizer, special, tokenizer.unk_token_id)
 
 
-def _weights(source: str, model: ModelSettings, mask_id: int) -> dict[str, torch.Tensor]:
+def _weights(source: Path, model: ModelSettings, mask_id: int) -> dict[str, torch.Tensor]:
     kind = BertForMaskedLM if model.style == "bert" else XLNetLMHeadModel
-    theirs, report = _fetch(kind, source, dtype=torch.float32, output_loading_info=True)
+    theirs, report = _load(kind, source, dtype=torch.float32, output_loading_info=True)
     # transformers fills in what is missing with random numbers.
     missing = sorted(name for name in report["missing_keys"] if name.startswith(theirs.base_model_prefix))
     require(not missing, f"{source} lacks {len(missing)} of its weights, such as {missing[:1]}.")
@@ -108,8 +104,14 @@ def _weights(source: str, model: ModelSettings, mask_id: int) -> dict[str, torch
     return from_xlnet(theirs.state_dict(), model.n_layer)
 
 
-def _fetch(kind: Any, source: str, **options: Any) -> Any:
+def _load(kind: Any, folder: Path, **options: Any) -> Any:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
     try:
-        return kind.from_pretrained(source, **options)
-    except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
-        raise UserError(f"{source} could not be loaded: {headline(error)}") from None
+        with torch.random.fork_rng([]):  # it draws weights for what the files lack
+            return kind.from_pretrained(folder, local_files_only=True, **options)
+    except Exception as error:  # it raises its own, `tokenizers`', PyTorch's and the system's
+        part = "tokenizer" if kind is AutoTokenizer else "config.json" if kind is AutoConfig else "weights"
+        raise UserError(f"The {part} in {folder} could not be loaded: {headline(error)}") from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)

@@ -10,13 +10,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cwsxlnet.files.hub import could_be_hub_id, fetch
 from cwsxlnet.preprocess.segmenters import perceptron
 from cwsxlnet.preprocess.vocabulary import code_points
-from cwsxlnet.runtime.errors import UserError, headline, require
+from cwsxlnet.runtime.errors import UserError, require
 
 DEFAULT_SEGMENTER = "LTP/legacy"
 JIEBA = "jieba"
 CONFIG = "config.json"
+_WEIGHTS = (perceptron.MODEL, "pytorch_model.bin")
 _OPTIONS = (
     "--segmenter takes an LTP hub id (such as LTP/legacy or LTP/base), a local LTP folder "
     "(`cwsxlnet train-segmenter` makes one offline), or jieba."
@@ -62,7 +64,7 @@ def install_segmenter(name: str, folder: Path) -> None:
         else:
             model = source / config.get("tasks", {}).get("cws", perceptron.MODEL)
             require(model.is_file(), f"{name} has no word segmentation model. {_OPTIONS}")
-            perceptron.load(model)
+            perceptron.require_loadable(model)
             shutil.copyfile(model, folder / perceptron.MODEL)
             config = perceptron.LTP_CONFIG
     (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
@@ -73,11 +75,6 @@ def segmenter_kind(folder: Path) -> Literal["jieba", "LTP neural", "LTP perceptr
     if config.get(JIEBA):
         return "jieba"
     return "LTP neural" if config.get("nerual") else "LTP perceptron"  # LTP's spelling
-
-
-def could_be_hub_id(name: str) -> bool:
-    """A mistyped path is not sent to the hub as a name."""
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not Path(name).parent.is_dir()
 
 
 def _load(folder: Path) -> WordLengths:
@@ -97,13 +94,20 @@ def _fetch(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
     require(could_be_hub_id(name), f"There is no segmenter at {name}. {_OPTIONS}")
-    from huggingface_hub import snapshot_download
-
     try:
-        # LTP's own download call no longer works with huggingface_hub.
-        return Path(snapshot_download(name, ignore_patterns=["pos_model.bin", "ner_model.bin"]))
-    except Exception as error:  # the hub client raises its own, its HTTP library's and the system's
-        raise UserError(f"The segmenter {name} could not be downloaded ({headline(error)}). {_OPTIONS}") from None
+        return fetch(name, _needed_to_segment, _has_weights)
+    except UserError as error:
+        raise UserError(f"{error} {_OPTIONS}") from None
+
+
+def _needed_to_segment(listed: list[str]) -> list[str]:
+    """The weights come last, so that an interrupted download doesn't look whole."""
+    needed = [name for name in listed if name not in ("pos_model.bin", "ner_model.bin")]
+    return sorted(needed, key=lambda name: name in _WEIGHTS)
+
+
+def _has_weights(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _WEIGHTS)
 
 
 def _read_config(folder: Path) -> dict[str, Any]:

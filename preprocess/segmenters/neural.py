@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from ltp.nerual import LTP
 from more_itertools import chunked
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
@@ -36,7 +37,7 @@ def install(source: Path, config: dict[str, Any], folder: Path) -> dict[str, Any
             weights = load_file(source / _WEIGHTS)
         else:
             weights = torch.load(source / "pytorch_model.bin", map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError, SafetensorError) as error:
         raise UserError(f"The weights in {source} can't be read: {headline(error)}") from None
     _fill(ltp, weights, source)
     save_file({name: tensor.contiguous() for name, tensor in ltp.model.state_dict().items()}, folder / _WEIGHTS)
@@ -63,8 +64,12 @@ def load(folder: Path, config: dict[str, Any]) -> Callable[[list[str]], Iterable
 
 
 def _build(folder: Path, config: dict[str, Any]) -> Any:
-    ltp = LTP(config=config | {"model": _vetted(config["model"], folder)})
-    ltp.tokenizer = AutoTokenizer.from_pretrained(folder, config=ltp.model.backbone.config, trust_remote_code=False)
+    with torch.random.fork_rng([]):  # the caller's random numbers are not ours to use up
+        ltp = LTP(config=config | {"model": _vetted(config["model"], folder)})
+    try:
+        ltp.tokenizer = AutoTokenizer.from_pretrained(folder, config=ltp.model.backbone.config, trust_remote_code=False)
+    except Exception as error:  # `tokenizers` raises a bare Exception
+        raise UserError(f"The tokenizer's files in {folder} are cut short or damaged: {headline(error)}") from None
     require(len(ltp.tokenizer) > len(ltp.tokenizer.all_special_ids), f"{folder} lacks its tokenizer's vocabulary.")
     return ltp
 

@@ -38,7 +38,7 @@ class Answers:
 
     @property
     def right(self) -> Ints:
-        return (self.predicted == self.truth).astype(int)
+        return np.where(self.predicted == self.truth, 1, 0)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from safetensors.numpy import save
 
 from cwsxlnet.configs.settings import Settings
 from cwsxlnet.files.outputs import OutputFolder
-from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers import ReadOptions, Source
+from cwsxlnet.files.readers.corpus import announce
 from cwsxlnet.files.readers.documents import UNREADABLE, Tally, read_documents
 from cwsxlnet.files.readers.lines import find_files
 from cwsxlnet.files.saved import WEIGHTS, seal
@@ -33,20 +34,22 @@ _LINE_WORDS = 1_000  # gensim ignores what a line has beyond 10,000
 
 
 @dataclass(frozen=True)
-class Job:
-    inputs: Sequence[str]
+class Word2vecJob:
+    corpus: Sequence[str]
     out: OutputFolder
     settings: Settings
     options: ReadOptions
     lexicons: Sequence[str] = ()
     stopwords: Sequence[str] = ()
-    exclude: Sequence[str] = ()
+    exclude: Sequence[Source] = ()
     earlier: Vectors | None = None
     workers: int | None = None  # one for each core that we may use
 
 
-def train_vectors(job: Job) -> dict[str, Any]:
-    files, excluded = find_files(job.inputs), excluded_keys(job.exclude, job.options)
+def train_vectors(job: Word2vecJob) -> None:
+    files = job.out.without_own_files(find_files(job.corpus))
+    announce(files, job.options, job.settings.preprocess.documents)
+    excluded = excluded_keys(job.exclude, job.options)
     lexicon, stopwords = read_words(job.lexicons), read_words(job.stopwords)
     counts: Counter[str] = Counter()
     if job.earlier:
@@ -81,11 +84,10 @@ def train_vectors(job: Job) -> dict[str, Any]:
         facts = {"words": len(tokenizer.vocabulary), "lexicon": len(lexicon), "stopwords": len(stopwords)}
         origin = job.earlier.saved.manifest["fingerprint"] if job.earlier else None
         seal(folder, "vector set", job.settings, **facts, documents=documents, continued_from=origin)
-    return facts | {"documents": documents}
 
 
 def _texts(
-    job: Job, files: list[Path], tokenizer: WordTokenizer, excluded: set[str], tally: Tally, aside: Path
+    job: Word2vecJob, files: list[Path], tokenizer: WordTokenizer, excluded: set[str], tally: Tally, aside: Path
 ) -> Iterator[str]:
     with progress("Segmenting", None) as advance:
         for document in read_documents(files, job.options, job.settings.preprocess.documents, tally, aside):
@@ -110,7 +112,9 @@ def _write_lines(path: Path, documents: Iterable[Iterable[str]]) -> Counter[str]
     return counts
 
 
-def _skip_gram(job: Job, vocabulary: list[str], counts: Counter[str], corpus: Path, words: int) -> dict[str, Any]:
+def _skip_gram(
+    job: Word2vecJob, vocabulary: list[str], counts: Counter[str], corpus: Path, words: int
+) -> dict[str, Any]:
     settings = job.settings.word2vec
     model = Word2Vec(
         sg=1,
@@ -124,7 +128,8 @@ def _skip_gram(job: Job, vocabulary: list[str], counts: Counter[str], corpus: Pa
     model.build_vocab_from_freq({word: counts[word] for word in vocabulary})
     if job.earlier:
         rows = list(map(model.wv.get_index, job.earlier.tokenizer.vocabulary))
-        model.wv.vectors[rows], model.syn1neg[rows] = job.earlier.arrays["vectors"], job.earlier.arrays["contexts"]
+        model.wv.vectors[rows] = job.earlier.arrays["vectors"]
+        model.syn1neg[rows] = job.earlier.arrays.get("contexts", 0)  # the text format has none
     with progress("Training vectors", settings.epochs) as advance:
         model.train(corpus_file=str(corpus), total_words=words, epochs=settings.epochs, callbacks=[_EachEpoch(advance)])
     rows = list(map(model.wv.get_index, vocabulary))

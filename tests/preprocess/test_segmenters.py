@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import huggingface_hub
 import numpy as np
@@ -70,14 +71,23 @@ def test_neural_config_may_name_only_ltps_networks(neural, tmp_path, target):
         install_segmenter(str(neural), tmp_path / "installed")
 
 
-def test_a_hub_id_is_downloaded(segmenter, tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, **_: {"LTP/legacy": str(segmenter)}[name])
-    assert words("LTP/legacy", "房间干净", tmp_path) == ["房间", "干净"]
-
-
 @pytest.mark.parametrize("name", ["LTP/not-in-any-cache", "/no/such/folder", "jeiba"])
 def test_a_segmenter_that_cannot_be_had_names_the_options(refusal, corpus, tmp_path, monkeypatch, name):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     message = refusal("preprocess", corpus, "--out", tmp_path / "out", "--segmenter", name)
     assert all(option in message for option in (name, "LTP/legacy", "train-segmenter", "jieba"))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.99])
+def test_a_perceptron_that_is_cut_short_is_named(segmenter, tmp_path, share):
+    model = shutil.copytree(segmenter, tmp_path / "copy") / "cws_model.bin"
+    model.write_bytes(model.read_bytes()[: int(share * model.stat().st_size)])
+    with pytest.raises(UserError, match=r"cws_model\.bin is cut short"):
+        install_segmenter(str(model.parent), tmp_path / "installed")
+
+
+def test_a_neural_tokenizer_that_is_cut_short_is_named(neural, tmp_path):
+    (neural / "tokenizer.json").write_bytes((neural / "tokenizer.json").read_bytes()[:-40])
+    with pytest.raises(UserError, match="cut short"):
+        install_segmenter(str(neural), tmp_path / "installed")

@@ -29,4 +29,4 @@ def test_int8_keeps_the_score_and_is_the_same_in_any_batch(cli, refusal, classif
     assert exported.predict(TEXTS) == [exported.predict([text])[0] for text in TEXTS]
     assert b"MatMulInteger" in (tmp_path / "out" / "model.onnx").read_bytes()
     assert "export already" in refusal("export", tmp_path / "out", "--out", tmp_path / "again")
-    assert "its own source" in refusal("export", classifier, "--out", classifier, "--overwrite")
+    assert "is the input" in refusal("export", classifier, "--out", classifier, "--overwrite")

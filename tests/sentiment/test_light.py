@@ -63,7 +63,7 @@ def test_every_head_learns_stands_alone_and_exports(cli, vectors, train_table, t
         tmp_path / "out",
         "--head",
         head,
-        "finetune.batch_size=16",
+        *["finetune.batch_size=16"] * (head != "svm"),
     )
     shutil.rmtree(copy)
     test = write_csv(tmp_path / "test.csv", reviews(200, seed=3))

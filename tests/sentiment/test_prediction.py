@@ -70,7 +70,7 @@ def test_csv_opens_in_excel_without_running_anything(cli, classifier, table, tmp
 
 
 def test_a_failure_leaves_no_output_and_nothing_is_overwritten(refusal, classifier, table, tmp_path):
-    assert "--overwrite" in refusal("predict", classifier, table, "--out", table)
     (tmp_path / "long.txt").write_text("好" * 40_000, "utf-8")
+    assert "--overwrite" in refusal("predict", classifier, tmp_path / "long.txt", "--out", table)
     assert "too long for Excel" in refusal("predict", classifier, tmp_path / "long.txt", "--out", tmp_path / "out.xlsx")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "long.txt"]
