@@ -1,8 +1,12 @@
-"""The one reading layer: files become lines (`lines`), rows (`tables`) or documents (`corpus`)."""
+"""The one reading layer.
 
-from collections.abc import Sized
+`sources` turns what the user gave into inputs, `forms` decides once what each one is, `tables` makes rows of it, and
+`roles` picks its text and label. `corpus` and `labelled` are what the commands call.
+"""
+
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, NamedTuple
 
 from cwsxlnet.runtime.errors import UserError
@@ -31,7 +35,7 @@ def source_name(source: Source) -> str:
     """For messages."""
     if not isinstance(source, str | PathLike):
         return f"the {type(source).__name__} in memory"
-    return "standard input" if source == STANDARD_INPUT else str(source)
+    return "standard input" if source == STANDARD_INPUT else fspath(source)
 
 
 class Span(NamedTuple):
@@ -40,6 +44,11 @@ class Span(NamedTuple):
     start: int
     stop: int
     first_line: int = 1
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Any]
 
 
 class Unreadable(NamedTuple):
@@ -52,3 +61,7 @@ class Unreadable(NamedTuple):
 
     def error(self) -> UserError:
         return UserError(f"{self.file}, line {self.line}: {self.reason}.")
+
+
+Rows = Iterator[Row | Unreadable]
+Records = Iterator[tuple[int, dict[str, Any]] | Unreadable]  # rows whose cells come with their names

@@ -1,29 +1,33 @@
-"""Finds a table's header, and which columns hold the text and the label. Where that is unclear, it asks."""
+"""What a column's name and values say about it."""
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from cwsxlnet.files.readers import ReadOptions
-from cwsxlnet.runtime.errors import UserError, require
 
 TEXT_NAMES = frozenset(
     "text texta texts review reviews reviewtext content contents comment comments sentence body document "
-    "评论 评论内容 评论文本 评价内容 文本 文本内容 内容 正文 句子 评语 微博内容 評論 評論內容 內容".split()
+    "评论 评论内容 评论文本 评价内容 文本 文本内容 内容 正文 句子 评语 微博内容 微博正文 評論 評論內容 內容".split()
 )
-LABEL_NAMES = frozenset(
-    "label labels sentiment polarity class target "
-    "标签 情感 情感标签 情感倾向 情感极性 极性 类别 分类 情绪 標籤 類別".split()
+CLEAR_LABEL_NAMES = frozenset(
+    "label labels sentiment polarity stance 情感 情感标签 情感倾向 情感极性 极性 情绪 立场".split()
 )
-POSITIVE_WORDS = frozenset("positive pos good true yes 正面 正向 正 积极 好评 好 褒义 满意 是".split())
-NEGATIVE_WORDS = frozenset("negative neg bad false no 负面 负向 负 消极 差评 差 贬义 不满意 否".split())
+# These may as well be a product's category or tags, or what an opinion is about.
+VAGUE_LABEL_NAMES = frozenset("class target 标签 类别 分类 標籤 類別".split())
+LABEL_NAMES = CLEAR_LABEL_NAMES | VAGUE_LABEL_NAMES
+# Values that are labels by their very look, unlike 很好, which may be a whole review.
+VERDICTS = frozenset(
+    "positive pos good true yes 正面 正向 正 积极 好评 好 褒义 满意 是 正面评价 負面 積極 消極 好評 差評 "
+    "negative neg bad false no 负面 负向 负 消极 差评 差 贬义 不满意 否 负面评价 neutral 中性 中立 中评".split()
+)
 
-HEADER_ROWS = 20  # the header is among the first rows that hold anything
+LONGEST_LABEL = 32
+SENTENCE_MARK = re.compile("[，。！？]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
-_LONGEST_LABEL = 32
+_WORDS = re.compile(r"[\u3400-\u9fff]|[A-Za-z] [A-Za-z]")
+_CODE = re.compile(r"(?=.*[0-9])([!-~]+|[-0-9/:. 年月日]+)")
 
 
 def as_text(cell: Any) -> str:
@@ -39,95 +43,46 @@ def name_key(cell: Any) -> str:
     return re.sub(r"[\s_\-:*]", "", unicodedata.normalize("NFKC", as_text(cell))).casefold()
 
 
-def count_known_names(row: list[Any], options: ReadOptions) -> int:
-    asked = {name_key(name) for name in (*options.text_columns, options.label_column) if name and not name.isdigit()}
+def count_known_names(row: Sequence[Any], options: ReadOptions) -> int:
+    """Ours, those that the user asked for, and those that a classifier was trained on."""
+    remembered = options.remembered or {}
+    given = (*options.text_columns, options.label_column, *remembered.get("text", ()), remembered.get("label"))
+    asked = {name_key(name) for name in given if isinstance(name, str) and not name.isdigit()}
     return sum(key in TEXT_NAMES or key in LABEL_NAMES or key in asked for key in map(name_key, row))
 
 
-def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | None, int]:
-    """The header's place, if there is one, and the first data row's. What comes before is a title."""
-    top = 0
-    if Counter(map(filled, rows)).most_common(1)[0][0] > 1:
-        top = next(index for index, row in enumerate(rows) if filled(row) > 1 or any(map(is_number, row)))
-    # Further down, one known name is not enough: a review can be the single word 内容.
-    scores = [count_known_names(row, options) - (index > top) for index, row in enumerate(rows[:HEADER_ROWS])]
-    header = max(range(len(scores)), key=lambda index: (scores[index], index == top))
-    if scores[header] > 0:
-        return header, header + 1
-    if any(_stands_out(cell, column(rows[top + 1 :], index)) for index, cell in enumerate(rows[top])):
-        return top, top + 1
-    return None, top
-
-
-def choose_text(path: Path, names: list[str], rows: Sequence[list[Any]], options: ReadOptions) -> int:
-    if options.text_columns:
-        return _asked(path, names, options.text_columns[0])
-    found = [index for index, name in enumerate(names) if name_key(name) in TEXT_NAMES]
-    if not found:
-        found = [i for i, name in enumerate(names) if name_key(name) not in LABEL_NAMES and _is_prose(column(rows, i))]
-    return _only(path, names, found or [0] * (len(names) == 1), "text")
-
-
-def choose_label(path: Path, names: list[str], rows: Sequence[list[Any]], options: ReadOptions, text: int) -> int:
-    if options.label_column:
-        label = _asked(path, names, options.label_column)
-        require(label != text, f"In {path}, {names[text]} can't be both the text and the label.")
-        return label
-    others = [index for index in range(len(names)) if index != text]
-    require(others, f"{path} has one column, but needs a text and a label.")
-    found = [index for index in others if name_key(names[index]) in LABEL_NAMES]
-    found = found or [index for index in others if _is_categorical(column(rows, index))]
-    return _only(path, names, found, "label")
-
-
-def filled(row: list[Any]) -> int:
+def filled(row: Sequence[Any]) -> int:
     return sum(bool(as_text(cell).strip()) for cell in row)
 
 
-def column(rows: Sequence[list[Any]], index: int) -> list[str]:
-    return [text for row in rows if index < len(row) and (text := as_text(row[index]).strip())]
+def column(rows: Sequence[Sequence[Any]], index: int) -> list[str]:
+    """Without its gaps. A negative index counts from the end of each row."""
+    cells = (row[index] for row in rows if -len(row) <= index < len(row))
+    return [text for cell in cells if cell not in ([], {}) and (text := as_text(cell).strip())]
 
 
-def _is_labelish(value: str) -> bool:
-    return is_number(value) or value.casefold() in POSITIVE_WORDS | NEGATIVE_WORDS
+def is_labelish(value: str) -> bool:
+    return is_number(value) or value.casefold() in VERDICTS
 
 
-def _is_categorical(values: list[str]) -> bool:
-    repeats = len(set(values)) <= len(values) / 2 or (len(set(values)) <= 2 and all(map(_is_labelish, values)))
-    return bool(values) and repeats and max(map(len, values)) <= _LONGEST_LABEL
+def is_code(value: str) -> bool:
+    """A number, an id or a date."""
+    return len(value) <= 4 * LONGEST_LABEL and bool(_CODE.fullmatch(value))
 
 
-def _is_prose(values: list[str]) -> bool:
-    """Not numbers, dates, ids or categories."""
-    wordy = sum(bool(re.search(r"[\u3400-\u9fff]|[A-Za-z] [A-Za-z]", value)) for value in values)
-    return wordy > len(values) / 2 and not all(map(_is_labelish, values)) and not _is_categorical(values)
-
-
-def _stands_out(cell: Any, below: list[str]) -> bool:
-    """Whether this cell heads a column that it couldn't be a value of."""
-    value = as_text(cell).strip()
-    if not value or not below or _is_labelish(value) or value in below:
+def is_categorical(values: list[str]) -> bool:
+    if not values or max(map(len, values)) > LONGEST_LABEL or _mostly(SENTENCE_MARK, values):
         return False
-    return all(map(is_number, below)) or (len(below) >= HEADER_ROWS and _is_categorical(below))
+    kinds = set(values)
+    return len(kinds) <= len(values) / 2 or (len(kinds) <= 2 and all(map(is_labelish, kinds)))
 
 
-def _asked(path: Path, names: list[str], wanted: str) -> int:
-    found = [index for index, name in enumerate(names) if name_key(name) == name_key(wanted)]
-    if not found and wanted.isdigit() and 1 <= int(wanted) <= len(names):
-        return int(wanted) - 1
-    require(found, f"{path} has no column {wanted}. Its columns are {_listed(names)}.")
-    require(len(found) == 1, f"{path} has several columns called {wanted}. Give a number: {_listed(names)}.")
-    return found[0]
+def is_prose(values: list[str]) -> bool:
+    """Not numbers, dates, ids or categories."""
+    if not _mostly(_WORDS, values) or is_categorical(values):
+        return False
+    return not all(is_labelish(value) or is_code(value) for value in values)
 
 
-def _only(path: Path, names: list[str], found: list[int], role: str) -> int:
-    if len(found) != 1:
-        raise UserError(
-            f"It is unclear which column of {path} holds the {role}: {_listed(names)}. "
-            f"Give its name or number with --{role}-column."
-        )
-    return found[0]
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"{number} ({name[:30]})" for number, name in enumerate(names, 1))
+def _mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
+    return sum(bool(pattern.search(value)) for value in values) > len(values) / 2

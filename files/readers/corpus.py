@@ -1,172 +1,124 @@
 """The documents of a corpus file, whatever its format."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
-from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, ReadOptions, Span, Unreadable
-from cwsxlnet.files.readers.columns import as_text
-from cwsxlnet.files.readers.lines import format_suffix, has_spans, peek, read_lines, read_span, too_long
-from cwsxlnet.files.readers.tables import (
-    JSON_SUFFIXES,
-    TABLE_SUFFIXES,
-    looks_like_json,
-    open_table,
-    rows_in_span,
-    undecodable,
-)
-from cwsxlnet.files.readers.wikitext import strip_markup, tidy
-from cwsxlnet.runtime.errors import UserError, require
+from cwsxlnet.files.readers import ReadOptions, Span, Unreadable
+from cwsxlnet.files.readers.columns import column
+from cwsxlnet.files.readers.forms import Form, Format, resolve
+from cwsxlnet.files.readers.layouts import NO_DELIMITER, asked_delimiter
+from cwsxlnet.files.readers.leftovers import tidy
+from cwsxlnet.files.readers.lines import has_spans, read_span
+from cwsxlnet.files.readers.markup import Document as Document
+from cwsxlnet.files.readers.markup import Documents, doc_elements, mediawiki_pages
+from cwsxlnet.files.readers.markup import Dropped as Dropped
+from cwsxlnet.files.readers.plain import has_blocks, is_segmented, plain_documents, unsegmented
+from cwsxlnet.files.readers.roles import choose_roles
+from cwsxlnet.files.readers.sources import File
+from cwsxlnet.files.readers.tables import open_table
+from cwsxlnet.files.readers.texts import text_rows
+from cwsxlnet.runtime.errors import require
 
-# Blank lines separate documents if the blocks between them are no longer than this on average.
-# Rarer blank lines are taken for strays, in a file with a document a line.
-_LINES_PER_BLOCK = 50
-_SOGOU_FIELD = re.compile(r"<(contenttitle|content)>(.*?)</\1>", re.DOTALL)
-_SOGOU_LINE_BREAK = "\ue40c"
+log = logging.getLogger(__name__)
 
-
-class Document(NamedTuple):
-    text: str
-    wikitext: bool = False  # stripping markup is slow, so it is left to the workers
-
-    def plain(self) -> str:
-        return strip_markup(self.text) if self.wikitext else self.text
+FILES_ANNOUNCED = 100
+_WIKIEXTRACTOR_KEYS = {"id", "url", "title", "text"}
 
 
-class Dropped(NamedTuple):
-    reason: str
-
-
-Records = Iterator[Document | Dropped | Unreadable]
+class _Reading(NamedTuple):
+    description: str
+    documents: Documents
 
 
 def announce(files: Sequence[Path], options: ReadOptions, layout: str = "auto") -> None:
-    """Opens the first files, so that a wrong format or column is known before any worker starts."""
-    for file in files[:100]:
-        next(read_corpus(file, options, layout), None)
+    """Says how the first files will be read, and refuses a wrong format or column before any worker starts."""
+    alike, delimiters, has_table = defaultdict(list), set(), False
+    for path in files[:FILES_ANNOUNCED]:
+        form = _form(path, options, layout)
+        reading = _read(path, form, options, layout)
+        next(reading.documents, None)
+        alike[reading.description].append(path)
+        delimiters.add(form.layout and form.layout.delimiter)
+        has_table |= form.is_table
+    for description, (first, *others) in alike.items():
+        log.info("Reading %s%s as %s.", first, f" and {len(others)} more" if others else "", description)
+
+    if len(files) > FILES_ANNOUNCED:
+        log.info("The other %d files are each judged in the same way.", len(files) - FILES_ANNOUNCED)
+    elif files:
+        asked = asked_delimiter(options)
+        require(asked in (None, NO_DELIMITER, *delimiters), f"No input has lines separated by --delimiter {asked!r}.")
+        require(
+            has_table or not options.text_columns,
+            f"--text-column needs a table, but {files[0]} is {next(iter(alike))}. If it has columns, give --delimiter.",
+        )
 
 
-def read_corpus(path: Path, options: ReadOptions, layout: str = "auto", span: Span | None = None) -> Records:
+def read_corpus(path: Path, options: ReadOptions, layout: str = "auto", span: Span | None = None) -> Documents:
     """All of the file, or one of the spans that `cut_into_spans` gave."""
-    kind = _format(path, options, layout)
-    if kind in ("table", "json"):
-        return _table(path, options, span)
-    if span:
-        return _plain(path, read_span(path, options.encoding, span), blocks=False, first_line=span.first_line)
-    lines = read_lines(path, options.encoding)
-    if kind in ("lines", "blocks"):
-        return _plain(path, lines, blocks=kind == "blocks")
-    return _mediawiki(path, lines) if kind == "mediawiki" else _doc_elements(path, lines)
+    return _read(path, _form(path, options, layout), options, layout, span).documents
 
 
 def cut_into_spans(path: Path, options: ReadOptions, layout: str, size: int) -> list[Span]:
     """For several readers to share a large file with a document a line. Any other file has none."""
     total = path.stat().st_size
-    if (
-        total <= size
-        or _format(path, options, layout) not in ("lines", "json")
-        or not has_spans(path, options.encoding)
-    ):
+    if total <= size:
         return []
-    ends_on_line_feeds = next(read_lines(path, options.encoding)).endswith("\n")  # an old Mac's lines don't
-    return [Span(start, start + size) for start in range(0, total, size)] if ends_on_line_feeds else []
+    form = _form(path, options, layout)
+    by_line = form.format is Format.JSON_LINES or (form.format is Format.PLAIN and not _in_blocks(form, layout))
+    # An old Mac's lines don't end on line feeds.
+    if not by_line or not has_spans(path, form.encoding) or not form.head[0].endswith("\n"):
+        return []
+    return [Span(start, start + size) for start in range(0, total, size)]
 
 
-def _format(path: Path, options: ReadOptions, layout: str) -> str:
-    if format_suffix(path) in TABLE_SUFFIXES:
-        return "json" if format_suffix(path) in JSON_SUFFIXES else "table"
-    head, _ = peek(read_lines(path, options.encoding), len)
-    if looks_like_json(head):
-        return "json"
-    start = re.sub(r"^\s*(<\?xml.*?\?>)?\s*", "", "".join(head[:100]))
-    require(not start.startswith("<!DOCTYPE"), f"{path} declares a document type, which no corpus format does.")
-    if start.startswith("<mediawiki"):
-        return "mediawiki"
-    if re.match(r"(<docs>\s*)?<doc[ >]", start):
-        return "doc"
-    require(format_suffix(path) != ".xml", f"{path} is not a MediaWiki dump, WikiExtractor output or a Sogou archive.")
-    return "blocks" if layout == "blocks" or (layout == "auto" and _has_blocks(head)) else "lines"
+def documents_in(form: Form) -> Documents:
+    """Of a MediaWiki dump or <doc> elements."""
+    read = mediawiki_pages if form.format is Format.MEDIAWIKI else doc_elements
+    return read(form.name, form.lines)
 
 
-def _table(path: Path, options: ReadOptions, span: Span | None) -> Records:
-    table = open_table(path, options)
-    finish = tidy if {"id", "url", "title", "text"} == set(table.names) - {"revid"} else str  # WikiExtractor's keys
-    for row in rows_in_span(table, options, span) if span else table.rows:
-        yield row if isinstance(row, Unreadable) else Document(finish(as_text(row.cells[table.text])))
+def _form(path: Path, options: ReadOptions, layout: str) -> Form:
+    form = resolve(File(str(path), path), options)
+    if form.is_guess and layout != "auto" and not options.text_columns:  # the user has said that it is plain text
+        return replace(form, format=Format.PLAIN, layout=None)
+    return form
 
 
-def _has_blocks(head: list[str]) -> bool:
-    blocks = [len(list(block)) for blank, block in groupby(head, str.isspace) if not blank]
-    return len(blocks) > 1 and sum(blocks) <= _LINES_PER_BLOCK * len(blocks)
+def _in_blocks(form: Form, layout: str) -> bool:
+    return layout == "blocks" or (layout == "auto" and has_blocks(form.head))
 
 
-def _plain(path: Path, lines: Iterator[str], blocks: bool, first_line: int = 1) -> Records:
-    held: list[str] = []
-    size = 0
-    for number, line in enumerate(chain(lines, ["\n"]), first_line):
-        # Where the blank lines run out, a very long block goes on as another document.
-        if held and (not blocks or line.isspace() or size + len(line) > MAX_RECORD_CHARACTERS):
-            yield Document("".join(held))
-            held, size = [], 0
-        if unreadable := undecodable(path, number, line):
-            yield unreadable
-        elif line.strip():
-            held.append(line)
-            size += len(line)
+def _read(path: Path, form: Form, options: ReadOptions, layout: str, span: Span | None = None) -> _Reading:
+    if form.is_table:
+        return _read_table(form, options, span)
+    if form.format is not Format.PLAIN:
+        return _Reading(str(form), documents_in(form))
+    blocks = _in_blocks(form, layout)
+    if span:
+        documents = plain_documents(form.name, read_span(path, form.encoding, span), False, span.first_line)
+    else:
+        documents = plain_documents(form.name, form.lines, blocks)
+    description = f"{form}; {'documents between blank lines' if blocks else 'a document a line'}"
+    return _with_words_joined(_Reading(description, documents), form.head)
 
 
-def _doc_elements(path: Path, lines: Iterator[str]) -> Records:
-    """WikiExtractor's and Sogou's. Neither is real XML: a text may hold a bare & or <."""
-    for number, element in _elements(path, lines, "doc"):
-        opening, _, body = element.removesuffix("</doc>").partition(">")
-        if unreadable := undecodable(path, number, element):
-            yield unreadable
-        elif "title=" in opening:
-            yield Document(tidy(body))
-        elif fields := dict(_SOGOU_FIELD.findall(body)):
-            # A headline with no story is not running text.
-            story = fields.get("content", "").replace(_SOGOU_LINE_BREAK, "\n").strip()
-            yield Document(story and f"{fields.get('contenttitle', '')}\n{story}")
-        else:
-            yield Document(body)
+def _read_table(form: Form, options: ReadOptions, span: Span | None) -> _Reading:
+    table = open_table(form, options)
+    roles = choose_roles(table, options)
+    finish = tidy if set(table.names) - {"revid"} == _WIKIEXTRACTOR_KEYS else str
+    rows = text_rows(table, roles, table.rows_in(span) if span else None)
+    documents = (row if isinstance(row, Unreadable) else Document(finish(row.text)) for row in rows)
+    return _with_words_joined(_Reading(roles.describe(table), documents), column(table.sample, roles.text[0]))
 
 
-def _mediawiki(path: Path, lines: Iterator[str]) -> Records:
-    # Parsed a page at a time, a dump can't define entities, and one bad page doesn't end the job.
-    for number, element in _elements(path, lines, "page", closing="</mediawiki>"):
-        try:
-            page = ElementTree.fromstring(element)
-        except (ElementTree.ParseError, UnicodeError) as error:
-            yield Unreadable(str(path), number, f"the page is not XML ({error})", element)
-            continue
-        text = page.findtext("revision[last()]/text") or ""
-        if page.findtext("ns", "0") != "0":
-            yield Dropped("not an article")
-        elif page.find("redirect") is not None or re.match(r"\s*#(redirect|重定向)", text, re.IGNORECASE):
-            yield Dropped("redirect")
-        else:
-            yield Document(text, wikitext=True)
-
-
-def _elements(path: Path, lines: Iterator[str], tag: str, closing: str = "") -> Iterator[tuple[int, str]]:
-    """Each <tag>...</tag>, with the line that it starts on."""
-    edges = re.compile(rf"(?=<{tag}[ >])|(?<=</{tag}>)")
-    held: list[str] = []
-    first, size, last = 0, 0, ""
-    for number, line in enumerate(lines, 1):
-        last = line.strip() or last
-        for part in edges.split(line) if f"<{tag}" in line or f"</{tag}>" in line else [line]:
-            if not held and not part.startswith((f"<{tag} ", f"<{tag}>")):
-                continue
-            first, size = (first, size + len(part)) if held else (number, len(part))
-            if size > MAX_RECORD_CHARACTERS:
-                raise too_long(path, first)
-            held.append(part)
-            if part.endswith(f"</{tag}>"):
-                yield first, "".join(held)
-                held = []
-    if held or not last.endswith(closing):
-        raise UserError(f"{path} is cut short: it ends without {f'</{tag}>' if held else closing}.")
+def _with_words_joined(reading: _Reading, sample: list[str]) -> _Reading:
+    """In text that is already segmented, each space would be learned as a word."""
+    if not is_segmented(sample):
+        return reading
+    documents = (Document(unsegmented(d.text)) if isinstance(d, Document) else d for d in reading.documents)
+    return _Reading(f"{reading.description}; without the spaces between its words", documents)

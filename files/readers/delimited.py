@@ -1,62 +1,93 @@
-"""Comma-, tab- and semicolon-separated text."""
+"""Splits text into cells at commas, tabs or any other delimiter."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from typing import NamedTuple
 
 from more_itertools import peekable
 
 from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS
 
-DELIMITERS = "\t;,"  # in a tie, the one that is rarest inside a text wins
-_SAMPLE_RECORDS = 200
+_BLANK_LINES_AHEAD = 200
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
 
 
-def choose_delimiter(head: list[str], suffix: str) -> tuple[str, int]:
-    """The delimiter that gives the most records one width, and that width; 1 if the file has a single column."""
+class Layout(NamedTuple):
+    delimiter: str
+    width: int
+    guessed: bool = False  # neither the file's name, a header nor the user said that it is a table
+    unquoted: int | None = None  # the column whose texts hold the delimiter without quotes
+    endings: frozenset[tuple[str, ...]] = frozenset()  # what has been seen to follow that column
 
-    def evidence(delimiter: str) -> tuple[float, int]:
-        raw_width = Counter(line.count(delimiter) + 1 for line in head if line.strip()).most_common(1)[0][0]
-        records = islice(split_records(head, delimiter, raw_width), _SAMPLE_RECORDS)
-        widths = Counter(0 if isinstance(cells, str) else len(cells) for _, cells in records if "".join(cells).strip())
-        width, times = next(((w, times) for w, times in widths.most_common() if w > 1), (1, 0))
-        return times / max(1, widths.total()), width
+    def rejoined(self, cells: list[str]) -> list[str]:
+        """With a text that the delimiter cut put together again, if the cells after it are what they should be."""
+        if self.unquoted is None or not any(map(str.strip, cells[self.width :])):
+            return cells
+        folded = self.folded(cells)
+        ending = tuple(folded[self.unquoted + 1 :])
+        return folded if not ending or ending in self.endings else cells
 
-    scores = {delimiter: evidence(delimiter) for delimiter in DELIMITERS}
-    best = max(DELIMITERS, key=lambda delimiter: scores[delimiter][0])
-    share, width = scores[best]
-    return (best, width) if share >= 0.5 else ("," if suffix == ".csv" else "\t", 1)
+    def folded(self, cells: list[str]) -> list[str]:
+        start = self.unquoted or 0
+        end = start + 1 + len(cells) - self.width
+        return [*cells[:start], self.delimiter.join(cells[start:end]), *cells[end:]]
 
 
-def split_records(lines: Iterable[str], delimiter: str, width: int) -> Iterator[tuple[int, list[str] | str]]:
+def split_records(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str] | str]]:
     """Each record's first line number, and its cells or, where its quotes make no sense, that line."""
+    delimiter = layout.delimiter
+    can_quote = len(delimiter) == 1 and delimiter not in ' "'
     numbered = peekable(enumerate(lines, 1))
     for number, line in numbered:
-        cells: list[str] | str = line.rstrip("\r\n").split(delimiter)
-        if '"' not in line:
+        cells = layout.rejoined(line.rstrip("\r\n").split(delimiter))
+        if '"' not in line or not can_quote:
             yield number, cells
-            continue
-
-        # Many tab-separated files never quote, so a text may begin with a quote that nothing closes. Such a
-        # line is a whole row, and so is the next; a quoted line break leaves one of the two short.
-        alone = delimiter == "\t" and len(cells) == width and _next_width(numbered, delimiter) in (width, None)
-        source = [line] if alone else chain([line], (text for _, text in numbered))
-        reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            if reader.line_num > 1 or len(cells) != width:
-                cells = line
-        yield number, cells
+        elif parsed := _parse([line], delimiter):
+            yield number, layout.rejoined(parsed)
+        else:
+            yield number, _with_stray_quote(line, cells, numbered, layout)
 
 
-def _next_width(numbered: "peekable[tuple[int, str]]", delimiter: str) -> int | None:
+def _with_stray_quote(
+    line: str, cells: list[str], following: "peekable[tuple[int, str]]", layout: Layout
+) -> list[str] | str:
+    """The quote opens a text of several lines, or is just a part of the text."""
+    is_whole = len(cells) == layout.width
+    # Many files never quote, so a text may begin with a quote that nothing closes. Such a line is a
+    # whole row, and so is the next; a quoted line break leaves one of the two short.
+    may_never_quote = layout.delimiter == "\t" or layout.unquoted is not None
+    if is_whole and may_never_quote and _next_is_whole(following, layout):
+        return cells
+
+    taken: list[tuple[int, str]] = []
+    is_open = False
+
+    def lines() -> Iterator[str]:
+        nonlocal is_open
+        yield line
+        is_open = True
+        for numbered in following:
+            taken.append(numbered)
+            yield numbered[1]
+
+    if parsed := _parse(lines(), layout.delimiter):
+        return parsed
+    following.prepend(*taken)  # one bad row must not take good ones with it
+    return cells if is_whole and not is_open else line
+
+
+def _parse(lines: Iterable[str], delimiter: str) -> list[str] | None:
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return None
+
+
+def _next_is_whole(following: "peekable[tuple[int, str]]", layout: Layout) -> bool:
     with suppress(IndexError):
-        for ahead in range(_SAMPLE_RECORDS):
-            if (line := numbered[ahead][1]).strip():
-                return line.count(delimiter) + 1
-    return None
+        for ahead in range(_BLANK_LINES_AHEAD):
+            if (line := following[ahead][1]).strip():
+                return len(layout.rejoined(line.rstrip("\r\n").split(layout.delimiter))) == layout.width
+    return True

@@ -1,21 +1,35 @@
 """Texts with labels or without: from tables, lists of lines, and folders with a file or folder for each class."""
 
-import sys
-import tempfile
-import unicodedata
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from cwsxlnet.files.readers import STANDARD_INPUT, ReadOptions, Source, Unreadable
-from cwsxlnet.files.readers.columns import LABEL_NAMES, as_text, is_number, name_key
-from cwsxlnet.files.readers.lines import decode_lines, find_files, format_suffix, peek, read_lines
-from cwsxlnet.files.readers.tables import TABLE_SUFFIXES, Row, Table, has_header, open_table, undecodable
-from cwsxlnet.runtime.errors import require
+from cwsxlnet.files.readers import STANDARD_INPUT as STANDARD_INPUT
+from cwsxlnet.files.readers import ReadOptions, Source, Unreadable, source_name
+from cwsxlnet.files.readers.classes import classes_of_files, joined_labels, labels_in
+from cwsxlnet.files.readers.columns import LABEL_NAMES, column, name_key
+from cwsxlnet.files.readers.corpus import documents_in
+from cwsxlnet.files.readers.forms import DELIMITED_SUFFIXES, Announcer, Form, Format, resolve
+from cwsxlnet.files.readers.frames import shown
+from cwsxlnet.files.readers.layouts import NO_DELIMITER
+from cwsxlnet.files.readers.lines import NotText, find_files, format_suffix, undecodable
+from cwsxlnet.files.readers.markup import Document
+from cwsxlnet.files.readers.polarity import polarity
+from cwsxlnet.files.readers.roles import Roles, choose_roles, label_candidates
+from cwsxlnet.files.readers.sources import File, Input, inputs_of
+from cwsxlnet.files.readers.tables import Table, open_table
+from cwsxlnet.files.readers.texts import text_rows
+from cwsxlnet.files.storage import locate
+from cwsxlnet.runtime.errors import UserError, require
 
-_NO_LABEL = set("- nan null n/a inf #n/a #div/0! #name? #null! #num! #ref! #value!".split())
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_BAD_ROWS_NAMED = 20
 
 
 class Example(NamedTuple):
@@ -38,97 +52,162 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(sources: Sequence[Source], options: ReadOptions) -> Labelled:
-    return Labelled([example for source in sources for example in read_examples(source, options)], None)
+    """Later tables are read by the first one's columns, where they have them."""
+    reader, examples, columns = Reader(options), list[Example](), None
+    for source in sources:
+        folder = _as_folder(source)
+        if folder:
+            examples += reader.class_folder(folder)
+            continue
+        for input in inputs_of(source):
+            table = open_table(resolve(input, reader.options, is_table=True), reader.options)
+            roles = choose_roles(table, reader.options, labelled=True)
+            examples += reader.examples(table, roles)
+            columns = columns or roles.to_remember(table)
+            reader.options = replace(options, remembered=options.remembered or columns)
+    reader.finish()
+    require(examples, f"No row of {', '.join(map(source_name, sources))} can be used.")
+    joined = joined_labels({example.label for example in examples})
+    for example in examples:
+        if example.label in joined:
+            raise _several_labels(example.source, example.label)
+    return Labelled(examples, columns)
 
 
 def read_examples(source: Source, options: ReadOptions) -> list[Example]:
-    path = Path(str(source))
-    files = find_files([str(path)])
-    if not path.is_dir():
-        return [example for file in files for example in _table_examples(file, options)]
-
-    examples = []
-    for file in files:
-        top, *below = file.relative_to(path).parts
-        if below and format_suffix(file) not in TABLE_SUFFIXES:
-            text = "".join(read_lines(file, options.encoding))
-            if unreadable := undecodable(file, 1, text):
-                raise unreadable.error()
-            examples.append(Example(text, label_name(top), str(file)))
-        else:
-            label = label_name(top if below else top.partition(".")[0])
-            examples += (
-                Example(e.text, label, f"{file}, line {e.line}")
-                for e in read_entries(str(file), options, own_label=True)
-            )
-    return examples
+    return read_labelled([source], options).examples
 
 
-def read_entries(source: Source, options: ReadOptions, own_label: bool = False) -> Iterator[Entry]:
-    """One for each row or line, empty ones too. With `own_label`, the file's name gives its class."""
-    name = str(source)
-    if name == STANDARD_INPUT:
-        return _standard_input(options)
-    return (entry for path in find_files([name]) for entry in _file_entries(path, options, own_label))
+def read_entries(source: Source, options: ReadOptions) -> Iterator[Entry]:
+    """One for each row or line, empty ones too. From a pipe, each comes as soon as it is written."""
+    reader = Reader(options)
+    is_table = bool(options.text_columns) or options.delimiter not in (None, NO_DELIMITER)
+    for input in inputs_of(source, live=True):
+        if form := reader.resolved(input, options, is_table):
+            yield from reader.entries(form)
+    reader.finish()
 
 
-def label_name(cell: Any) -> str:
-    """`1`, `1.0`, ` 1 ` and `１` are one label."""
-    name = unicodedata.normalize("NFKC", as_text(cell)).strip()
-    if is_number(number := name.replace(",", ".")) and float(number).is_integer():
-        return str(int(float(number)))
-    return "" if name.casefold() in _NO_LABEL else name
+class Reader:
+    """Reads the inputs of one option. It says how, and what it leaves out."""
 
+    def __init__(self, options: ReadOptions) -> None:
+        self.options, self.announcer, self.skipped = options, Announcer(), 0
 
-def _table_examples(path: Path, options: ReadOptions) -> Iterator[Example]:
-    table = open_table(path, options, labelled=True)
-    assert table.label is not None
-    for row in _readable(table):
-        example = Example(
-            as_text(row.cells[table.text]), label_name(row.cells[table.label]), f"{path}, line {row.line}"
-        )
-        require(example.label, f"{example.source}: the label is missing.")
-        yield example
+    def resolved(self, input: Input, options: ReadOptions, is_table: bool = False) -> Form | None:
+        try:
+            return resolve(input, options, is_table)
+        except NotText as error:
+            self.bad_row(str(error))
+            return None
 
-
-def _file_entries(path: Path, options: ReadOptions, own_label: bool) -> Iterator[Entry]:
-    if format_suffix(path) not in TABLE_SUFFIXES:
-        head, lines = peek(read_lines(path, options.encoding), len)
-        if not has_header(head, options):
-            yield from _line_entries(str(path), lines)
+    def entries(self, form: Form, own_class: str | None = None) -> Iterator[Entry]:
+        """`own_class` is that which the file's name gives it."""
+        if not form.is_table:
+            self.announcer.say(form.name, describe_lines(form))
+            yield from self.readable(form, entries_without_columns(form))
             return
-    table = open_table(path, options)
-    require(
-        not own_label or not any(name_key(name) in LABEL_NAMES for name in table.names),
-        f"{path} has labels of its own, but a folder is read as a file or folder for each class. Name the file itself.",
-    )
-    for row in _readable(table):
-        others = list(zip(table.names, row.cells, strict=False))
-        yield Entry(as_text(others.pop(table.text)[1]), others, row.line, str(path))
+        table = open_table(form, self.options)
+        roles = choose_roles(table, self.options)
+        if own_class is not None:
+            _refuse_own_labels(table, roles, own_class)
+        self.announcer.say(form.name, roles.describe(table))
+        for line, text, cells in self.readable(form, text_rows(table, roles)):
+            others = list(zip(table.names, map(shown, cells), strict=True))
+            if len(roles.text) == 1:  # texts that were joined couldn't be told apart again, so they stay
+                del others[roles.text[0]]
+            yield Entry(text, others, line, form.name, table.sheet)
+
+    def examples(self, table: Table, roles: Roles) -> Iterator[Example]:
+        assert roles.label is not None
+        form, label = table.form, roles.label
+        self.announcer.say(form.name, roles.describe(table))
+        rows = list(self.readable(form, text_rows(table, roles)))
+        labels = [labels_in(row.cells[label]) for row in rows]
+        require(
+            any(labels) or len(rows) < 2,
+            f"{form.name} has no labels: every value of its column {table.names[label]} stands for a missing one.",
+        )
+        for row, found in zip(rows, labels, strict=True):
+            if len(found) > 1:
+                raise _several_labels(form.place(row.line), str(row.cells[label]))
+            if found:
+                yield Example(row.text, found[0], form.place(row.line))
+            else:
+                self.bad_row(f"{form.place(row.line)}: the label is missing.")
+
+    def class_folder(self, folder: Path) -> Iterator[Example]:
+        options = self.options
+        require(not options.label_column, f"--label-column needs a table, but {folder} is read as a folder of classes.")
+        for path, label in classes_of_files(folder, find_files([str(folder)])).items():
+            is_one_text = len(path.parts) > len(folder.parts) + 1
+            is_named_table = format_suffix(path) in DELIMITED_SUFFIXES
+            how = replace(options, delimiter=NO_DELIMITER) if is_one_text and not is_named_table else options
+            form = self.resolved(File(str(path), path), how)
+            if form and is_one_text and form.format is Format.PLAIN:
+                self.announcer.say(form.name, f"{form}; a text a file; label: its folder's name")
+                text = "".join(form.lines)
+                yield from self.readable(form, [undecodable(path, 1, text) or Example(text, label, form.name)])
+            elif form:
+                yield from (Example(entry.text, label, form.place(entry.line)) for entry in self.entries(form, label))
+
+    def readable(self, form: Form, rows: Iterable[T | Unreadable]) -> Iterator[T]:
+        for row in rows:
+            if isinstance(row, Unreadable):
+                self.bad_row(f"{form.place(row.line)}: {row.reason}.")
+            else:
+                yield row
+
+    def bad_row(self, problem: str) -> None:
+        require(self.options.skip_bad_rows, f"{problem} Mend it, or leave it out with --skip-bad-rows.")
+        self.skipped += 1
+        if self.skipped <= _BAD_ROWS_NAMED:
+            log.warning("Leaving out %s", problem)
+
+    def finish(self) -> None:
+        if self.skipped > _BAD_ROWS_NAMED:
+            log.warning("Left out %d bad rows in all.", self.skipped)
 
 
-def _standard_input(options: ReadOptions) -> Iterator[Entry]:
-    lines = decode_lines(sys.stdin.buffer, options.encoding or "utf-8", "Standard input")
-    first = list(islice(lines, 1))
-    if not has_header(first, options):
-        yield from _line_entries("Standard input", chain(first, lines))
+def _as_folder(source: Source) -> Path | None:
+    if not isinstance(source, str | PathLike) or source == STANDARD_INPUT:
+        return None
+    path = locate(source_name(source))
+    return path if path.is_dir() else None
+
+
+def describe_lines(form: Form) -> str:
+    return f"{form}; a text a line" if form.format is Format.PLAIN else str(form)
+
+
+def entries_without_columns(form: Form) -> Iterator[Entry | Unreadable]:
+    if form.format is Format.PLAIN:
+        for number, line in enumerate(form.lines, 1):
+            yield undecodable(form.name, number, line) or Entry(line.rstrip("\r\n"), [], number, form.name)
         return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "standard input")
-        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            file.writelines(chain(first, lines))
-        yield from _file_entries(path, replace(options, encoding="utf-8"), own_label=False)
+    for number, record in enumerate(documents_in(form), 1):
+        if isinstance(record, Document):
+            yield Entry(record.plain().strip(), [], number, form.name)
+        elif isinstance(record, Unreadable):
+            yield record
 
 
-def _line_entries(name: str, lines: Iterable[str]) -> Iterator[Entry]:
-    for number, line in enumerate(lines, 1):
-        if unreadable := undecodable(name, number, line):
-            raise unreadable.error()
-        yield Entry(line.rstrip("\r\n"), [], number, name)
+def _refuse_own_labels(table: Table, roles: Roles, own_class: str) -> None:
+    """A column that only repeats what the name pos.txt says is no contradiction."""
+    named = [index for index, name in enumerate(table.names) if name_key(name) in LABEL_NAMES]
+    if polarity(own_class):
+        own = [index for index in named if len(set(column(table.sample, index))) > 1]
+    else:
+        own = named if table.has_header else label_candidates(table, roles.text)
+    require(
+        not own,
+        f"{table.name} has labels of its own, but a folder is read as a file or folder for each class. "
+        "Name the file itself, or several with a glob.",
+    )
 
 
-def _readable(table: Table) -> Iterator[Row]:
-    for row in table.rows:
-        if isinstance(row, Unreadable):
-            raise row.error()
-        yield row
+def _several_labels(place: str, labels: str) -> UserError:
+    return UserError(
+        f"{place}: {labels[:80]!r} is a list of labels, but a classifier gives each text one. "
+        "Keep one label a row, or name another column with --label-column."
+    )

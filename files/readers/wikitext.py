@@ -7,34 +7,33 @@ from mwparserfromhell.nodes import ExternalLink, Heading, Node, Tag, Template, T
 from mwparserfromhell.nodes.html_entity import HTMLEntity
 from mwparserfromhell.wikicode import Wikicode
 
+from cwsxlnet.files.readers.leftovers import tidy
+
 _NOT_PROSE = frozenset(
     "ref references table gallery math chem ce score source syntaxhighlight pre timeline imagemap graph "
     "mapframe templatedata includeonly".split()
 )
 _NOT_A_LINK_IN_TEXT = re.compile(
-    r"\s*(file|image|category|media|文件|档案|檔案|图像|圖像|分类|分類|[a-z]{2,3}(-[a-z]+)*)\s*:", re.I
+    # Another language's code is in lower case, unlike the start of a title such as CSI:犯罪现场.
+    r"\s*((?i:file|image|category|media|en)|文件|档案|檔案|图像|圖像|分类|分類|[a-z]{2,3}(-[a-z]+)*)\s*:"
 )
-_BACK_MATTER = re.compile(
-    r"[参參][考见見阅閱看]|外部|[注註][释釋解]|[脚腳][注註]|延伸[阅閱]|相[关關]([条條]目|[链连連鏈])|[资資]料[来來]源"
+_LINKS = "[链连連鏈][接结結]|[网網][站页頁址]"
+_SOURCES = f"文[献獻章件]|[资資][料源讯訊]|[书書][目籍刊]|[来來]源|出[处處]|[条條]目|[页頁]面|{_LINKS}"
+_NOTES = "[注註][释釋解脚腳]|[脚腳][注註]"
+_CLOSING_TITLE = (
+    f"[参參][考見见阅閱看]({_SOURCES}|{_NOTES})*|外部([参參]考|{_SOURCES})+|{_NOTES}|延伸[阅閱][读讀]"
+    f"|相[关關]([条條]目|{_LINKS})|[资資]料[来來]源"
 )
+# The whole title, or its first part as in 注释与参考资料. 参考系 and 外部形态 are subjects.
+_BACK_MATTER = re.compile(rf"({_CLOSING_TITLE})+((以及|[与與和及暨]|\W).*)?")
 # Templates that stand for words of the sentence, and the argument that holds them.
 _INLINE = [
     (re.compile(r"lang"), "2"),
     (re.compile(r"lang-.+|link-[a-z]+|[a-z]{2}-link|le|lj|nowrap|nobr|nihongo|jpn"), "1"),
     (re.compile(r"tsl|translink"), "3"),
 ]
-_VARIANTS = re.compile(r"-\{([^{}]*)\}-")
-_LEFTOVERS = re.compile(
-    r"'{2,}|__[A-Z]+__|</?(poem|chem|ce|nowiki|br|ref|section|templatestyles|(no|only)?include(only)?)\b[^<>]{0,200}>"
-)
-_EMPTY_BRACKETS = re.compile(r"（[，；、：\s]*）")  # what a dropped template leaves, as in 数学（{{…}}）
 _INNERMOST_TABLE = re.compile(r"^[: ]*\{\|(?:(?!\{\|).)*?^ *\|\}(?!\})", re.MULTILINE | re.DOTALL)
 _TABLE_DEPTH = 4
-
-
-def tidy(text: str) -> str:
-    """Removes the markup that a parser leaves behind, whether ours or WikiExtractor's."""
-    return _EMPTY_BRACKETS.sub("", _LEFTOVERS.sub("", _VARIANTS.sub(_one_variant, text)))
 
 
 def strip_markup(wikitext: str) -> str:
@@ -46,7 +45,7 @@ def strip_markup(wikitext: str) -> str:
     parts, skipped_level = [], 0
     for node in code.nodes:
         if isinstance(node, Heading) and (not skipped_level or node.level <= skipped_level):
-            skipped_level = node.level if _BACK_MATTER.match(_text(node.title).strip()) else 0
+            skipped_level = node.level if _BACK_MATTER.fullmatch(_text(node.title).strip()) else 0
         if not skipped_level:
             parts.append(_node_text(node))
     text = tidy("".join(parts))
@@ -76,12 +75,3 @@ def _node_text(node: Node) -> str:
             shown = (argument for pattern, argument in _INLINE if pattern.fullmatch(name) and node.has(argument))
             return next((_text(node.get(argument).value) for argument in shown), "")
     return ""
-
-
-def _one_variant(rule: re.Match[str]) -> str:
-    """-{zh-tw:資訊;zh-cn:信息}- gives a word for each region. We take the mainland's, or else the first."""
-    flags, _, body = rule[1].rpartition("|")
-    if flags.strip() in ("H", "T", "-"):  # rules that show nothing
-        return ""
-    variants = dict(re.findall(r"(zh[-a-z]*)\s*:([^;]*)", body))
-    return str(variants.get("zh-cn") or variants.get("zh-hans") or next(iter(variants.values()), body)).strip()

@@ -1,17 +1,21 @@
 """A classifier's classes, under the user's own names."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cwsxlnet.files.readers.columns import NEGATIVE_WORDS, POSITIVE_WORDS, is_number
-from cwsxlnet.files.readers.labelled import Example, label_name
+from cwsxlnet.files.readers.classes import label_name
+from cwsxlnet.files.readers.labelled import Example
+from cwsxlnet.files.readers.polarity import polarity
 from cwsxlnet.runtime.errors import UserError, require
 from cwsxlnet.shards.format import Ints
 
 _ROWS_OF_A_CLEAR_CLASS = 10
+_NAMES_LISTED = 30
+_NUMBER = re.compile(r"(?:^-)?[0-9]+(?:\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Labels:
             f"{len(examples):,} rows have {len(names):,} different labels. Name the right column with --label-column.",
         )
         _refuse_strays(examples)
-        return cls(tuple(names), names[1] if len(names) == 2 else None)
+        return cls(tuple(names), _positive(*names) if len(names) == 2 else None)
 
     def with_positive(self, name: str | None) -> "Labels":
         if name is None:
@@ -39,11 +43,10 @@ class Labels:
 
     def encode(self, examples: Sequence[Example]) -> Ints:
         index = {name.casefold(): number for number, name in enumerate(self.names)}
-        for example in examples:
-            require(
-                example.label.casefold() in index,
-                f"{example.source}: {example.label!r} is not one of the classifier's labels ({', '.join(self.names)}).",
-            )
+        for _, label, source in examples:
+            if label.casefold() not in index:
+                known = ", ".join(self.names[:_NAMES_LISTED]) + ", …" * (len(self.names) > _NAMES_LISTED)
+                raise UserError(f"{source}: {label!r} is not one of the classifier's labels ({known}).")
         return np.array([index[example.label.casefold()] for example in examples], int)
 
 
@@ -62,5 +65,12 @@ def _refuse_strays(examples: Sequence[Example]) -> None:
 
 def _worst_first(name: str) -> tuple[int, float, str]:
     """Then 0/1, -1/1 and 负面/正面 all give the same classifier."""
-    word = name.casefold()
-    return (word in POSITIVE_WORDS) - (word in NEGATIVE_WORDS), float(name) if is_number(name) else 0, word
+    number = _NUMBER.search(name)
+    return polarity(name), float(number[0]) if number else 0, name.casefold()
+
+
+def _positive(worse: str, better: str) -> str | None:
+    """Only if the names settle it: one is a good word, or they differ just in a number, as 1星 and 5星 do."""
+    if polarity(better) > max(polarity(worse), 0):
+        return better
+    return better if _NUMBER.sub("0", worse, count=1) == _NUMBER.sub("0", better, count=1) else None

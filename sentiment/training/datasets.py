@@ -21,12 +21,15 @@ from cwsxlnet.shards.format import Ints
 
 log = logging.getLogger(__name__)
 
+_LARGEST_SHARE_OF_DEV = 0.05  # that the copies of one text may be
+
 
 class Dataset(NamedTuple):
     train: list[Example]
     dev: list[Example]
     labels: Labels
     columns: dict[str, Any] | None = None  # those that the texts and labels came from
+    dev_is_split_off: bool = False
 
 
 def read_dataset(
@@ -45,24 +48,27 @@ def read_dataset(
         return Dataset(kept, _with_text(dev, options).examples, labels, columns)
     kept, set_aside = _split_off_dev(kept, dev_share)
     require(set_aside, f"{_named(train)} has too few rows to set some aside for choosing the best epoch.")
-    return Dataset(kept, set_aside, labels, columns)
+    return Dataset(kept, set_aside, labels, columns, dev_is_split_off=True)
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """Texts count as the same if they differ only in punctuation, spacing and width."""
     train, dev, labels = dataset.train, dataset.dev, dataset.labels
-    classes = labels.encode(train).tolist()
-    classes_of: dict[str, set[int]] = defaultdict(set)
-    for example, number in zip(train, classes, strict=True):
-        classes_of[_key(example)].add(number)
-    counts = Counter(classes)
+    # Repeats are counted in all that the user gave for training, wherever the split put them.
+    given = train + dev if dataset.dev_is_split_off else train
+    keys = list(map(_key, given))
+    classes_of: dict[str, set[str]] = defaultdict(set)
+    for example, key in zip(given, keys, strict=True):
+        classes_of[key].add(example.label.casefold())
+    in_train = set(keys[: len(train)])
+    counts = Counter(labels.encode(train).tolist())
     return {
         "train_rows": len(train),
         "dev_rows": len(dev),
         "classes": {name: counts[number] for number, name in enumerate(labels.names)},
-        "duplicate_rows": len(train) - len(classes_of),
+        "duplicate_rows": len(given) - len(classes_of),
         "texts_with_conflicting_labels": sum(len(found) > 1 for found in classes_of.values()),
-        "dev_rows_also_in_train": sum(_key(example) in classes_of for example in dev),
+        "dev_rows_also_in_train": sum(_key(example) in in_train for example in dev),
     }
 
 
@@ -92,9 +98,12 @@ def _split_off_dev(examples: Sequence[Example], share: float) -> tuple[list[Exam
     by_class: dict[str, set[str]] = defaultdict(set)
     for example, key in zip(examples, keys, strict=True):
         by_class[example.label.casefold()].add(key)
+    # A much-repeated text, such as a shop's placeholder for no review, would decide the dev scores alone.
+    most_copies = max(1, _LARGEST_SHARE_OF_DEV * share * len(examples))
+    repeated = {key: copies for key, copies in Counter(keys).items() if copies > most_copies}
     chosen: set[str] = set()
     for texts in by_class.values():
-        ordered = sorted(texts, key=_digest)
+        ordered = sorted(texts, key=lambda key: (repeated.get(key, 0), _digest(key)))
         chosen.update(ordered[: min(max(1, round(share * len(texts))), len(texts) - 1)])
     train = [example for example, key in zip(examples, keys, strict=True) if key not in chosen]
     return train, [example for example, key in zip(examples, keys, strict=True) if key in chosen]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cwsxlnet.files.readers import ReadOptions
-from cwsxlnet.files.readers.columns import HEADER_ROWS, as_text, name_key
-from cwsxlnet.files.readers.lines import NAME_THE_ENCODING, find_files, format_suffix, read_lines
-from cwsxlnet.files.readers.records import xlsx_rows
-from cwsxlnet.files.readers.tables import undecodable
+from cwsxlnet.files.readers.columns import as_text, name_key
+from cwsxlnet.files.readers.header import HEADER_ROWS
+from cwsxlnet.files.readers.lines import NAME_THE_ENCODING, find_files, format_suffix, read_lines, undecodable
+from cwsxlnet.files.readers.sheets import xls_sheet, xlsx_sheet
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.runtime.errors import UserError, require
 
@@ -33,8 +33,9 @@ def read_words(names: Sequence[str]) -> list[str]:
 
 def _entries(path: Path) -> Iterator[str]:
     suffix = format_suffix(path)
-    if suffix == ".xlsx":
-        return _column([[as_text(cell) for cell in cells] for _, cells in xlsx_rows(path, ReadOptions())])
+    if read_sheet := {".xlsx": xlsx_sheet, ".xls": xls_sheet}.get(suffix):
+        rows = read_sheet(str(path), path, ReadOptions()).rows
+        return _column([list(map(as_text, row.cells)) for row in rows])
     lines = list(read_lines(path, None))
     for number, line in enumerate(lines, 1):
         if unreadable := undecodable(path, number, line):

@@ -1,0 +1,63 @@
+"""Finds a table's header, which may be below a title, have names that we don't know, or be missing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.columns import (
+    SENTENCE_MARK,
+    as_text,
+    column,
+    count_known_names,
+    filled,
+    is_categorical,
+    is_code,
+    is_labelish,
+    is_number,
+)
+
+HEADER_ROWS = 20  # the header is among the first rows that hold anything
+_ROWS_OF_A_PATTERN = 5
+
+
+def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | None, int]:
+    """The header's place, if there is one, and the first data row's. What comes before is a title."""
+    top = 0
+    if Counter(map(filled, rows)).most_common(1)[0][0] > 1:
+        top = next(index for index, row in enumerate(rows) if filled(row) > 1 or any(map(is_number, row)))
+    # Further down, one known name is not enough: a review can be the single word 内容.
+    scores = [count_known_names(row, options) - (index > top) for index, row in enumerate(rows[:HEADER_ROWS])]
+    header = max(range(len(scores)), key=lambda index: (scores[index], index == top))
+    if scores[header] > 0:
+        return header, header + 1
+    # Files that were joined end to end repeat their header.
+    below = [row for row in rows[top + 1 :] if row != rows[top]]
+    if below and _is_unknown_header([as_text(cell).strip() for cell in rows[top]], below):
+        return top, top + 1
+    return None, top
+
+
+def _is_unknown_header(cells: list[str], below: Sequence[list[Any]]) -> bool:
+    """Whether one of the cells heads a column that it couldn't be a value of."""
+    numbered = cells[1:] if cells[0] == "" else cells
+    if len(numbered) > 1 and numbered == [str(number) for number in range(len(numbered))]:
+        return True  # how pandas heads columns that have no names
+    has_sentence = any(map(SENTENCE_MARK.search, cells))
+    for index, cell in enumerate(cells):
+        values = column(below, index)
+        if not cell or not values or is_labelish(cell) or cell in values:
+            continue
+        # Beside a sentence, a word that is the odd one out is more likely a rare label in a first row of data.
+        if all(map(is_number, values)) or (not has_sentence and _breaks_pattern(cell, values)):
+            return True
+    return False
+
+
+def _breaks_pattern(cell: str, values: list[str]) -> bool:
+    if len(values) >= HEADER_ROWS and is_categorical(values):
+        return True
+    if len(values) < _ROWS_OF_A_PATTERN:
+        return False
+    heads_codes = all(map(is_code, values)) and not any(map(str.isdigit, cell))
+    return heads_codes or all(map(is_labelish, values))
