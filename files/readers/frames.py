@@ -93,9 +93,10 @@ def _items(name: str, table: Any) -> Iterable[Any]:
     if hasattr(table, "to_batches"):  # pyarrow
         return _arrow_rows(table.schema, table.to_batches(_BATCH))
     if hasattr(table, "iter_rows"):  # polars
-        return iter(table.iter_rows(named=True))
-    require(isinstance(table, Iterable) and not isinstance(table, bytes), f"{name} is neither a path nor a table.")
-    return iter(table)
+        return (dict(row) for row in table.iter_rows(named=True))
+    if isinstance(table, bytes) or not isinstance(table, Iterable):
+        raise UserError(f"{name} is neither a path nor a table.")
+    return table
 
 
 def _native(value: Any) -> Any:

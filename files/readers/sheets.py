@@ -24,6 +24,15 @@ from cwsxlnet.runtime.errors import UserError, headline, require
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _MERGE = re.compile(rb"mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _PERCENT = re.compile(r"0(\.(0+))?%")
+_DAMAGE: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    ValueError,
+    ParseError,
+)
 
 Merges = Iterable[tuple[int, int, int]]  # the first and last row, and the first column's index
 
@@ -80,7 +89,7 @@ def xls_sheet(name: str, path: Path, options: ReadOptions) -> Sheet:
 def _reading(name: str, kind: str, *more: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, ValueError, ParseError, *more) as error:
+    except _DAMAGE + more as error:
         cause = headline(error.__cause__ or error)
         raise UserError(f"{name} is not a readable {kind} file ({cause}). Save it as .xlsx again.") from None
 

@@ -48,7 +48,7 @@ def _text_row(table: Table, roles: Roles, row: Row) -> TextRow | Unreadable:
         cell = cells[index]
         if not isinstance(cell, str) and (reason := _why_no_text(table.names[index], cell, roles.is_asked)):
             return Unreadable(table.name, row.line, reason, as_text(cell))
-        texts.append(cell if isinstance(cell, str) else text_in(cell))
+        texts.append(cell if isinstance(cell, str) else text_in(cell) or "")
     text = "\n".join(filter(None, texts))
     if len(text) > MAX_RECORD_CHARACTERS:
         raise too_long(table.name, row.line)
