@@ -16,11 +16,19 @@ from numpy.typing import NDArray
 
 from cwsxlnet.runtime.errors import UserError, require
 
+PARALLEL_READS = 32  # by one process
+
 # Workers write what the driver then lists, so a listing must not be remembered.
 _S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,
     "default_block_size": 8 * 2**20,
-    "config_kwargs": {"retries": {"mode": "standard", "max_attempts": 6}},
+    "config_kwargs": {
+        "retries": {"mode": "standard", "max_attempts": 6},
+        "max_pool_connections": PARALLEL_READS,
+        # Many S3-compatible stores reject the checksums that botocore adds by default. Our shards have their own.
+        "request_checksum_calculation": "when_required",
+        "response_checksum_validation": "when_required",
+    },
 }
 
 

@@ -12,16 +12,14 @@ from typing import Any
 import deepspeed
 import torch
 from deepspeed import utils as zero
-from more_itertools import constrained_batches
 from torch import Tensor
 
+from cwsxlnet.launcher.optimizer import BUFFERS, COUNTERS, make_optimizer
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.model.language_model import LanguageModel
-from cwsxlnet.model.optimization import parameter_groups, set_rates
+from cwsxlnet.model.optimization import Group, set_rates
 
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 _SCALER = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
-_CPU_GROUP = 2**22  # elements
 _BUCKET = 2**24  # elements; the default reserves gigabytes for a model of any size
 
 
@@ -35,49 +33,54 @@ def deepspeed_config(plan: Plan) -> dict[str, Any]:
         "zero_optimization": {"stage": train.zero_stage, "reduce_bucket_size": _BUCKET},
         "bf16": {"enabled": plan.precision == "bf16", "check_grad_overflow": True},
         "fp16": {"enabled": plan.precision == "fp16", "initial_scale_power": 14},
+        "zero_allow_untested_optimizer": True,
+        "timers": {"throughput": {"enabled": False}},  # it would wait for the GPU twice a micro-batch
     }
 
 
 class Engine:
     def __init__(self, model: LanguageModel, plan: Plan) -> None:
-        # Otherwise DeepSpeed spends a minute compiling a shared-memory op, and needs a C++ compiler for it.
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        # We use none of DeepSpeed's C++ ops. Left to itself it probes for each, prints what it lacks, and then spends
+        # a minute compiling one for shared memory.
+        deepspeed.ops.__compatible_ops__ = {}
         zero.logger.setLevel(logging.ERROR)  # it logs to standard output
         warnings.filterwarnings("ignore", "`torch.distributed.* is deprecated", FutureWarning)  # DeepSpeed's calls
 
         train = plan.settings.train
         # The group that DeepSpeed would make for itself waits half an hour for a silent rank.
         zero.groups._WORLD_GROUP = torch.distributed.new_group(timeout=timedelta(minutes=train.timeout_minutes))
-        groups = parameter_groups(
-            model.named_parameters(), train.learning_rate, train.word_bias_learning_rate, train.weight_decay
-        )
-        if plan.world.device.type == "cpu":
-            # ZeRO copies a group's gradients several times. Small groups reuse memory that is still in cache.
-            groups = [
-                group | {"params": list(part)}
-                for group in groups
-                for part in constrained_batches(group["params"], _CPU_GROUP, get_len=Tensor.numel, strict=False)
-            ]
-        # PyTorch's AdamW is fused too, and needs no compiler either.
-        self._adam = torch.optim.AdamW(groups, eps=train.adam_epsilon, fused=True)
-        self.module, self._zero, _, _ = deepspeed.initialize(
-            model=model, optimizer=self._adam, config=deepspeed_config(plan)
-        )
+        self._optimizer = make_optimizer(model, train, plan.world.device)
         self._parameters = dict(model.named_parameters())
-        self._world, self._stage = plan.world, train.zero_stage
-        self._start_adam()
+        groups = self._optimizer.param_groups  # in which ZeRO is about to put flat tensors
+        group_of = {parameter: group for group in groups for parameter in group["params"]}
+        self._buffers = {name: group_of[parameter][BUFFERS] for name, parameter in self._parameters.items()}
 
-    def _start_adam(self) -> None:
-        """Adam would make its state on its first step: too late for a checkpoint to fill it, and too late for
+        self.module, self._zero, _, _ = deepspeed.initialize(
+            model=model, optimizer=self._optimizer, config=deepspeed_config(plan)
+        )
+        self._zero.loss_scaler.raise_error_at_min_scale = False  # the loop counts such steps, and says why it ends
+        self._world, self._stage = plan.world, train.zero_stage
+        self._start_optimizer()
+
+    def _start_optimizer(self) -> None:
+        """It would make its state on its first step: too late for a checkpoint to fill it, and too late for
         ZeRO 1 and 2, which look for every group's state as soon as the first group has stepped."""
-        flats = "fp32_partitioned_groups_flat" if self._stage == 3 else "single_partition_of_fp32_groups"
-        for flat in getattr(self._zero, flats):
-            self._adam.state[flat] = {"step": flat.new_zeros(())} | {name: torch.zeros_like(flat) for name in _MOMENTS}
+        for flat, group in self._flats():
+            counters = {name: flat.new_zeros(()) for name in group[COUNTERS]}
+            self._optimizer.state[flat] = counters | {name: torch.zeros_like(flat) for name in group[BUFFERS]}
         if self._stage < 3:
             self._zero._lazy_init_hp_params_optimizer_state()
 
+    def _flats(self) -> list[tuple[Tensor, Group]]:
+        """The tensors that the optimizer really updates, each with its group."""
+        groups = self._optimizer.param_groups
+        if self._stage < 3:
+            return list(zip(self._zero.single_partition_of_fp32_groups, groups, strict=True))
+        flats, group_numbers = self._zero.fp32_partitioned_groups_flat, self._zero.sub_group_to_group_id
+        return [(flat, groups[group_numbers[index]]) for index, flat in enumerate(flats)]
+
     def set_rates(self, share: float) -> None:
-        set_rates(self._adam.param_groups, share)
+        set_rates(self._optimizer.param_groups, share)
 
     def backward(self, loss: Tensor) -> None:
         """For one micro-batch. After the last of a step, the weights are updated."""
@@ -90,6 +93,11 @@ class Engine:
         return bool(self._zero.overflow)
 
     @property
+    def loss_scale(self) -> float:
+        """That of the next step. It is 1 except in fp16."""
+        return float(self._zero.loss_scaler.cur_scale)
+
+    @property
     def gradient_norm(self) -> float:
         return float(self.module.get_global_grad_norm() or 0)
 
@@ -100,11 +108,11 @@ class Engine:
         gathered = ((n, zero.safe_get_full_fp32_param(p)) for n, p in self._parameters.items() if n.endswith(ending))
         return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
 
-    def moments(self) -> dict[str, Tensor]:
+    def optimizer_state(self) -> dict[str, Tensor]:
         gathered = (
-            (f"{name}.{moment}", zero.safe_get_full_optimizer_state(parameter, moment))
+            (f"{name}.{buffer}", zero.safe_get_full_optimizer_state(parameter, buffer))
             for name, parameter in self._parameters.items()
-            for moment in _MOMENTS
+            for buffer in self._buffers[name]
         )
         return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
 
@@ -117,13 +125,14 @@ class Engine:
         for name, parameter in self._parameters.items():
             assign(parameter, self._ours(weights[name]))
 
-    def set_optimizer(self, moments: Mapping[str, Tensor], updates: int, scaler: Mapping[str, float]) -> None:
+    def set_optimizer(self, state: Mapping[str, Tensor], updates: int, scaler: Mapping[str, float]) -> None:
         assign = zero.safe_set_local_optimizer_state if self._stage == 3 else zero.safe_set_full_optimizer_state
         for name, parameter in self._parameters.items():
-            for moment in _MOMENTS:
-                assign(parameter, self._ours(moments[f"{name}.{moment}"]), moment)
-        for state in self._adam.state.values():
-            state["step"].fill_(updates)
+            for buffer in self._buffers[name]:
+                assign(parameter, self._ours(state[f"{name}.{buffer}"]), buffer)
+        for flat, group in self._flats():
+            for counter in group[COUNTERS]:
+                self._optimizer.state[flat][counter].fill_(updates)
         vars(self._zero.loss_scaler).update(scaler)
 
     def _ours(self, whole: Tensor) -> Tensor:

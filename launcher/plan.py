@@ -1,18 +1,19 @@
 """Everything about a pre-training job that can be checked and decided before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 
-from cwsxlnet.configs.settings import Backend, Precision, Settings
+from cwsxlnet.configs.settings import Backend, Precision, Settings, TrainSettings
+from cwsxlnet.files.outputs import Inputs
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.model import costs
-from cwsxlnet.model.attention import choose_backend
+from cwsxlnet.model.attention import Shape, choose_backend, compiler_obstacle, settle_backend
 from cwsxlnet.model.hardware import DTYPES, choose_precision
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.shards.lanes import Lanes, tokens_needed
@@ -27,6 +28,7 @@ class Plan:
     settings: Settings
     sources: Sources
     init: Saved | None
+    inputs: Inputs
     out: Path
     world: World
     precision: Precision
@@ -45,6 +47,10 @@ class Plan:
     @property
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
+
+    @property
+    def own_lanes(self) -> range:
+        return self.world.share(self.settings.train.batch_size)
 
     @property
     def micro_batches(self) -> int:
@@ -76,7 +82,9 @@ class Plan:
         }
 
 
-def make_plan(settings: Settings, sources: Sources, init: Saved | None, out: Path, world: World) -> Plan:
+def make_plan(
+    settings: Settings, sources: Sources, init: Saved | None, inputs: Inputs, out: Path, world: World
+) -> Plan:
     train, data, shards = settings.train, settings.data, sources.sets[0]
     if init:
         shards.require_tokenizer(init.manifest["tokenizer"], init.folder)
@@ -102,15 +110,55 @@ def make_plan(settings: Settings, sources: Sources, init: Saved | None, out: Pat
     require(precision != "fp16" or world.device.type == "cuda", "train.precision=fp16 needs a GPU. Use bf16 or fp32.")
     backend = choose_backend(settings.model.attention, world.device, DTYPES[precision], settings.model.d_head)
     size, recompute = _fit(settings, shards.vocab_size, world, DTYPES[precision], backend)
-    # ZeRO 3 fetches weights in hooks, which a compiled module would not run as it expects.
-    require(train.compile is not True or train.zero_stage < 3, "train.compile=true needs train.zero_stage 1 or 2.")
-    compile = world.device.type == "cuda" and train.zero_stage < 3 if train.compile == "auto" else train.compile
 
     lanes, held_out = Lanes(text, shards.special, data, train.batch_size, train.seed), None
     if (unseen := sources.mixture("held_out")) and unseen.tokens >= tokens_needed(data):
         # Its own seed never changes, so that runs can be compared.
         held_out = Lanes(unseen, shards.special, data, train.batch_size, seed=0)
-    return Plan(settings, sources, init, out, world, precision, backend, size, recompute, compile, lanes, held_out)
+    return Plan(
+        settings=settings,
+        sources=sources,
+        init=init,
+        inputs=inputs,
+        out=out,
+        world=world,
+        precision=precision,
+        backend=backend,
+        micro_batch_size=size,
+        recompute=recompute,
+        compile=_compiles(settings.train, world.device, backend),
+        lanes=lanes,
+        held_out=held_out,
+    )
+
+
+def settle(plan: Plan) -> Plan:
+    """The plan once the attention kernel has been tried on the cards. The ranks call this together, and end alike."""
+    settings, world = plan.settings, plan.world
+    data = settings.data
+    shape = Shape(rows=plan.micro_batch_size, length=data.seq_len, memory=data.mem_len, targets=data.num_predict)
+    backend = settle_backend(settings.model, world.device, plan.dtype, training=True, shape=shape, gather=world.gather)
+    # The cards may differ, and ZeRO needs every rank to take the same number of passes.
+    fits = world.gather(_fit(settings, plan.shards.vocab_size, world, plan.dtype, backend))
+    return replace(
+        plan,
+        backend=backend,
+        micro_batch_size=min(size for size, _ in fits),
+        recompute=any(recompute for _, recompute in fits),
+        compile=_compiles(settings.train, world.device, backend),
+    )
+
+
+def _compiles(train: TrainSettings, device: torch.device, backend: Backend) -> bool:
+    # ZeRO 3 fetches weights in hooks, which a compiled module would not run as it expects.
+    if train.compile == "auto":
+        # On a card `torch.compile` builds with Triton, so the fused kernel is the proof that it can.
+        return device.type == "cuda" and backend == "triton" and train.zero_stage < 3
+    if train.compile:
+        require(train.zero_stage < 3, "train.compile=true needs train.zero_stage 1 or 2.")
+        obstacle = compiler_obstacle() if device.type == "cuda" else None
+        require(not obstacle, f"train.compile=true can't work here: {obstacle}.")
+    return train.compile
 
 
 def _fit(settings: Settings, vocab_size: int, world: World, dtype: torch.dtype, backend: Backend) -> tuple[int, bool]:

@@ -2,7 +2,7 @@
 
     deepspeed launcher/pretrain.py --config base --data SHARDS --out RUN [section.key=value ...]
 
-This is `cwsxlnet pretrain` for DeepSpeed's launcher to start. The loop is in `training.py`.
+This is `cwsxlnet pretrain` for DeepSpeed's launcher to start. The loop is in `loop.py`.
 """
 
 import sys

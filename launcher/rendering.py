@@ -10,9 +10,15 @@ from cwsxlnet.shards.lanes import Batch
 def render_sequence(vocabulary: AnyVocabulary, batch: Batch, row: int, guess_P: Ints | None = None) -> str:
     """Words between spaces, and targets in ⟦⟧; with a wrong guess, ⟦truth→guess⟧."""
     ids, tok_id = batch.ids_BL[row], batch.tok_id_BL[row].tolist()
-    slot_of = {position: slot for slot, position in enumerate(batch.position_BP[row][batch.used_BP[row]].tolist())}
+    target_positions = batch.position_BP[row][batch.used_BP[row]].tolist()
+    slot_of = {position: slot for slot, position in enumerate(target_positions)}
+
+    def word_at(position: int) -> int:
+        """A token outside any word, such as <sep>, stands alone."""
+        return int(tok_id[position]) if tok_id[position] > 0 else -position
+
     words = []
-    for _, group in groupby(range(len(ids)), lambda position: tok_id[position] if tok_id[position] > 0 else -position):
+    for _, group in groupby(range(len(ids)), word_at):
         positions = list(group)
         word = vocabulary.decode(ids[positions].tolist())
         if positions[0] in slot_of:

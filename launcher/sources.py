@@ -21,6 +21,7 @@ class Sources:
     @classmethod
     def open(cls, names: Sequence[str], weights: Sequence[float]) -> "Sources":
         """Without weights, each set counts by its size."""
+        require(names, "Name at least one shard set in --data.")
         require(len(weights) in (0, len(names)), f"Give a --weight for each of the {len(names)} --data, or none.")
         require(all(0 < weight < math.inf for weight in weights), "Each --weight must be above 0.")
         first, *others = sets = [ShardSet(locate(name)) for name in names]
@@ -44,8 +45,10 @@ class Sources:
 
     def mixture(self, split: SplitName) -> Mixture | None:
         """Of the sets that have any text in this split."""
-        filled = [(shards.splits[split], weight) for shards, weight in self._pairs if shards.splits[split].tokens]
-        return Mixture(*zip(*filled, strict=True)) if filled else None
+        filled = [(shards, weight) for shards, weight in self._pairs if shards.splits[split].tokens]
+        if not filled:
+            return None
+        return Mixture([shards.splits[split] for shards, _ in filled], [weight for _, weight in filled])
 
     @property
     def _pairs(self) -> list[tuple[ShardSet, float]]:

@@ -1,30 +1,31 @@
 """Where a run has got to. With the weights, the optimizer and the lanes' memory, it is all a checkpoint needs:
 the data and the dropout are functions of the step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cwsxlnet.model.language_model import Term
 
-@dataclass
-class Tally:
-    """Sums over some steps, and over all ranks."""
-
-    loss: float = 0.0
-    correct: float = 0.0
-    targets: float = 0.0
-
-    def add(self, other: "Tally") -> None:
-        self.loss += other.loss
-        self.correct += other.correct
-        self.targets += other.targets
-
-    def means(self, prefix: str = "") -> dict[str, float | None]:
-        sums = {"loss": self.loss, "accuracy": self.correct}
-        return {prefix + name: total / self.targets if self.targets else None for name, total in sums.items()}
+Sums = dict[str, float]  # over some steps and all ranks, by the names that the model's terms use
 
 
 @dataclass
 class State:
     step: int = 0  # how many are done
-    skipped: int = 0
+    skipped: int = 0  # for a fault
     skipped_in_a_row: int = 0
-    since_log: Tally = field(default_factory=Tally)
+    rescaled: int = 0  # steps that only lowered fp16's loss scale
+    since_log: Sums = field(default_factory=dict)
+
+    @property
+    def updates(self) -> int:
+        return self.step - self.skipped - self.rescaled
+
+    def add(self, sums: Sums) -> None:
+        for name, value in sums.items():
+            self.since_log[name] = self.since_log.get(name, 0.0) + value
+
+
+def means(terms: Mapping[str, Term], sums: Sums) -> dict[str, float | None]:
+    """None where nothing was counted."""
+    return {name: sums[term.total] / sums[term.count] if sums.get(term.count) else None for name, term in terms.items()}

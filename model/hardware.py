@@ -1,5 +1,6 @@
 """The device and precision that suit this machine."""
 
+import logging
 import resource
 import sys
 import time
@@ -7,12 +8,40 @@ import time
 import torch
 
 from cwsxlnet.configs.settings import Precision
+from cwsxlnet.runtime.errors import UserError, headline
+
+log = logging.getLogger(__name__)
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def best_device(index: int = 0) -> torch.device:
-    return torch.device("cuda", index) if torch.cuda.is_available() else torch.device("cpu")
+def best_device(index: int = 0, *, or_cpu: bool = False) -> torch.device:
+    """A card that can't be used is an error, since training would take a hundred times as long without it.
+
+    With `or_cpu`, as for prediction, it gets a warning instead.
+    """
+    if torch.cuda.is_available():
+        return torch.device("cuda", index)
+    if obstacle := driver_obstacle():
+        if not or_cpu:
+            raise UserError(f"{obstacle} To use the CPU instead, set CUDA_VISIBLE_DEVICES to nothing.")
+        log.warning("%s Using the CPU.", obstacle)
+    return torch.device("cpu")
+
+
+def driver_obstacle() -> str | None:
+    """Why this machine's cards can't be used, with the remedy. PyTorch counts them without starting CUDA."""
+    if torch.cuda.is_available() or not torch.cuda.device_count():
+        return None
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        cause = headline(error).partition(". ")[0].rstrip(".")
+        return (
+            f"This machine has a GPU, but CUDA {torch.version.cuda} can't start: {cause}. "
+            "Update the NVIDIA driver, or install a PyTorch built for the CUDA version that `nvidia-smi` shows."
+        )
+    return None
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -13,10 +13,22 @@ from cwsxlnet.model.memory import Memory
 _UNUSED = -100
 
 
+class Term(NamedTuple):
+    """A mean that training reports: one of `LanguageModel.sums` over one of its `counts`, each for the whole batch."""
+
+    total: str
+    count: str
+    weight: float = 0.0  # in the objective, which is the weighted sum of the terms
+
+
 class Output(NamedTuple):
     loss: Tensor  # summed over the targets: only the caller knows how many the global batch has
     logits_BPV: Tensor
     memory: Memory
+
+    @property
+    def guess_BP(self) -> Tensor:
+        return self.logits_BPV.max(2).indices
 
 
 class LanguageModel(nn.Module):
@@ -32,14 +44,29 @@ class LanguageModel(nn.Module):
         self.decoder = Linear(width, vocab_size)
         self.decoder.weight = self.encoder.embedding.weight
         nn.init.zeros_(self.decoder.bias)
+        self.terms = {"loss": Term("loss", "targets", weight=1.0), "accuracy": Term("correct", "targets")}
 
     def forward(self, sequences: Sequences, targets: Targets, memory: Memory, reuse_len: int) -> Output:
         hidden_BPE, layer_inputs = self.encoder(sequences, memory, targets)
         logits_BPV = self.decoder(self.transform(hidden_BPE))
-        label_BP = torch.where(targets.used_BP, sequences.ids_BL.gather(1, targets.position_BP), _UNUSED)
+        label_BP = _labels(sequences, targets)
         exact = torch.promote_types(logits_BPV.dtype, torch.float32)
         loss = nn.functional.cross_entropy(
             logits_BPV.flatten(0, 1).to(exact), label_BP.flatten(), ignore_index=_UNUSED, reduction="sum"
         )
         reused_BYLE = torch.stack([hidden[:, :reuse_len] for hidden in layer_inputs], 1)
-        return Output(loss, logits_BPV.detach(), memory.extended(reused_BYLE, sequences.tok_id_BL[:, :reuse_len]))
+        memory = memory.extended(reused_BYLE, sequences.tok_id_BL[:, :reuse_len])
+        return Output(loss=loss, logits_BPV=logits_BPV.detach(), memory=memory)
+
+    def counts(self, sequences: Sequences, targets: Targets) -> dict[str, Tensor]:
+        """What the terms divide by. The ranks add these up before the first backward pass of a step."""
+        return {"targets": targets.used_BP.sum()}
+
+    def sums(self, sequences: Sequences, targets: Targets, output: Output) -> dict[str, Tensor]:
+        """Everything that the terms name, for one micro-batch."""
+        correct = (output.guess_BP == _labels(sequences, targets)).sum()
+        return {"loss": output.loss, "correct": correct, **self.counts(sequences, targets)}
+
+
+def _labels(sequences: Sequences, targets: Targets) -> Tensor:
+    return torch.where(targets.used_BP, sequences.ids_BL.gather(1, targets.position_BP), _UNUSED)

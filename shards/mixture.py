@@ -19,6 +19,10 @@ class Pieces(NamedTuple):
     start: Ints
     length: Ints
 
+    @classmethod
+    def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
+        return cls(**{field: np.concatenate([getattr(part, field) for part in parts]) for field in cls._fields})
+
 
 class Mixture:
     """An epoch is as long as it can be without repeating any text. A set that it doesn't use up carries on in
@@ -33,17 +37,20 @@ class Mixture:
         self.tokens = sum(self.shares)
 
     def pieces(self, seed: int, epoch: int) -> Pieces:
-        parts = [self._pieces_of(number, seed, epoch) for number in range(len(self.splits))]
-        return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+        return Pieces.joined([self._pieces_of(number, seed, epoch) for number in range(len(self.splits))])
 
     def _pieces_of(self, number: int, seed: int, epoch: int) -> Pieces:
         split, share = self.splits[number], self.shares[number]
         order = np.random.default_rng([seed, _CYCLE, number]).permutation(len(split.index))
         lengths = split.index["tokens"][order].astype(np.int64)
-        starts, first = lengths.cumsum() - lengths, epoch * share % split.tokens
+        starts = lengths.cumsum() - lengths
+        first = epoch * share % split.tokens  # where the last epoch stopped
         parts = []
         for lap in 0, split.tokens:  # the share may run over the end of the cycle
-            start, stop = ((edge - lap - starts).clip(0, lengths) for edge in (first, first + share))
+            # The part of each sample that lies within the share, counted from the sample's own start.
+            start = (first - lap - starts).clip(0, lengths)
+            stop = (first + share - lap - starts).clip(0, lengths)
             taken = np.flatnonzero(start < stop)
-            parts.append((np.full(len(taken), number), order[taken], start[taken], (stop - start)[taken]))
-        return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+            splits = np.full(len(taken), number)
+            parts.append(Pieces(split=splits, sample=order[taken], start=start[taken], length=(stop - start)[taken]))
+        return Pieces.joined(parts)

@@ -33,18 +33,22 @@ def choose_targets(
     for_size_BS, for_gap_BS, for_priority_BS = np.split(uniform, 3, 1)
     size_BS = 1 + _SPAN_THRESHOLDS.searchsorted(for_size_BS)
     stretch_BS = size_BS * data.mask_alpha // data.mask_beta
-    first_BS = stretch_BS.cumsum(1) - stretch_BS + np.ceil(for_gap_BS * (stretch_BS - size_BS)).astype(int)
+    stretch_start_BS = stretch_BS.cumsum(1) - stretch_BS
+    gap_BS = np.ceil(for_gap_BS * (stretch_BS - size_BS)).astype(int)
+    first_BS = stretch_start_BS + gap_BS
 
     # Spans claim the budget in random order, so that it doesn't always run out at the end of the half.
     order_BS = for_priority_BS.argsort(1)
     within = np.arange(MAX_SPAN_WORDS)
-    nowhere = length_BN.shape[1] - 1
-    word = np.where(within < size_BS[rows, order_BS, None], first_BS[rows, order_BS, None] + within, nowhere)
+    nowhere = length_BN.shape[1] - 1  # a word of no length
+    in_span = within < size_BS[rows, order_BS, None]
+    word = np.where(in_span, first_BS[rows, order_BS, None] + within, nowhere)
     word = word.reshape(len(rows), -1).clip(max=nowhere)
     cost = length_BN[rows, word]
     cost[cost > budget] = 0
     row, pick = np.nonzero((cost > 0) & (cost.cumsum(1) <= budget))
 
+    # A running sum over +1 at each chosen word's start, and −1 after its end, marks its tokens.
     start = start_BN[row, word[row, pick]]
     edges = np.zeros((len(rows), tok_id_BL.shape[1] + 1), np.int8)
     edges[row, start] = 1
@@ -54,7 +58,8 @@ def choose_targets(
 
 def places(uniform_BL: Uniform, perm_size: int) -> Ints:
     """Each position's place in a factorisation order, shuffled within blocks of `perm_size`."""
-    return (uniform_BL + np.arange(uniform_BL.shape[1]) // perm_size).argsort(1)
+    block_L = np.arange(uniform_BL.shape[1]) // perm_size
+    return (block_L + uniform_BL).argsort(1)
 
 
 def _whole_words(tok_id_BL: Ints, word_length_BL: Ints) -> tuple[Ints, Ints]:

@@ -22,7 +22,7 @@ from cwsxlnet.configs.loading import load_settings, parse_overrides
 from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.atomic import locked
 from cwsxlnet.files.folders import checksums
-from cwsxlnet.model.encoder import Sequences, Targets
+from cwsxlnet.launcher.tensors import to_tensors
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
 from cwsxlnet.model.optimization import parameter_groups, set_rates, warm_up_and_decay
@@ -81,14 +81,15 @@ def plain_losses(shards):
     memory = Memory.empty(settings.model, train.batch_size, settings.data.mem_len, torch.float32, "cpu")
     found = []
     for step in range(train.steps):
-        *rows, position, used = (torch.tensor(array).long() for array in lanes.batch(step, range(train.batch_size)))
-        loss, _, memory = model(Sequences(*rows), Targets(position, used.bool()), memory, settings.data.reuse_len)
+        sequences, targets = to_tensors(lanes.batch(step, range(train.batch_size)), torch.device("cpu"))
+        output = model(sequences, targets, memory, settings.data.reuse_len)
+        loss, memory = output.loss / targets.used_BP.sum(), output.memory
         adam.zero_grad()
-        (loss / used.sum()).backward()
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), train.clip)
         set_rates(adam.param_groups, warm_up_and_decay(step, train.steps, train.warmup))
         adam.step()
-        found.append(float(loss.detach() / used.sum()))
+        found.append(float(loss.detach()))
     return found
 
 
