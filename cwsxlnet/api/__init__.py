@@ -6,6 +6,7 @@ A mistake raises `UserError`. A long job that was asked to stop raises `Stopped`
 from cwsxlnet.api.classifiers import evaluate, export, finetune, predict, predictions
 from cwsxlnet.api.inspection import documents, inspect
 from cwsxlnet.api.models import demo, import_model, preprocess, train_segmenter
+from cwsxlnet.api.pretraining import Pretrained, pretrain
 from cwsxlnet.api.results import ClassifierFolder, Folder, Predictions
 from cwsxlnet.api.vectors import export_vectors, nearest, odd_one_out, similarity, word2vec
 from cwsxlnet.runtime.errors import UserError
@@ -17,6 +18,7 @@ __all__ = [
     "Evaluation",
     "Folder",
     "Predictions",
+    "Pretrained",
     "Stopped",
     "UserError",
     "demo",
@@ -32,6 +34,7 @@ __all__ = [
     "predict",
     "predictions",
     "preprocess",
+    "pretrain",
     "similarity",
     "train_segmenter",
     "word2vec",

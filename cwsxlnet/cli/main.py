@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from cwsxlnet.cli import StrictGroup, classifiers, models, vectors
+from cwsxlnet.cli import StrictGroup, classifiers, models, pretraining, vectors
 from cwsxlnet.runtime.errors import LostRank, UserError
 from cwsxlnet.runtime.stopping import STOP_SIGNALS, STOPPED_STATUS, Stopped
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in models, classifiers, vectors:
+for commands in models, pretraining, classifiers, vectors:
     app.add_typer(commands.app)
 
 
@@ -53,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # a scheduler's locale often can't spell Chinese
     signal.signal(signal.SIGTERM, _leave_tidily)
     try:
-        app(arguments, prog_name="cwsxlnet", obj=arguments or sys.argv[1:])
+        app(arguments, prog_name="cwsxlnet")
     except Stopped as stop:
         for number in STOP_SIGNALS:  # a launcher repeats its signal, which would spoil our exit status
             signal.signal(number, signal.SIG_IGN)

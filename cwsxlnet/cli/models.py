@@ -1,7 +1,6 @@
 """The commands that lead from text to shards, or to an imported model."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,6 @@ from cwsxlnet.cli import (
     Encoding,
     Exclude,
     Inputs,
-    Overrides,
     Overwrite,
     SkipBadRows,
     TextColumn,
@@ -110,42 +108,6 @@ def inspect(
         sys.stdout.writelines(document.replace("\n", " ") + "\n" for document in api.documents(folder))
     else:
         show(folder.facts, as_json)
-
-
-@app.command()
-def pretrain(
-    context: typer.Context,
-    data: Annotated[list[str], Option(help="The shard set to train on. May be repeated.")],
-    out: Annotated[Path, Option(help="The run folder.")],
-    overrides: Overrides = None,
-    config: Config = None,
-    weight: Annotated[list[float] | None, Option(help="Each --data's share of training. Default: its size.")] = None,
-    init: Annotated[Path | None, Option(help="Start from this model's weights and settings.")] = None,
-    ranks: Annotated[int | None, Option(min=1, help="Processes on this machine. Default: one for each GPU.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
-    overwrite: Overwrite = False,
-    local_rank: Annotated[int, Option("--local_rank", hidden=True)] = 0,  # DeepSpeed's launcher passes it
-) -> None:
-    """Pre-train with DeepSpeed. Run again, it carries on from the last checkpoint."""
-    from cwsxlnet.configs.loading import parse_overrides
-    from cwsxlnet.launcher import job
-    from cwsxlnet.launcher.ranks import become_launcher
-    from cwsxlnet.launcher.run_folder import how_to_start
-    from cwsxlnet.launcher.sources import Sources
-
-    plan = job.plan_job(config, parse_overrides(overrides or ()), Sources.open(data, weight or ()), init, out, ranks)
-    start = how_to_start(plan, overwrite)
-    if dry_run:
-        for shards in plan.sources.sets:
-            shards.verify()
-        if plan.world.leads:
-            show(plan.summary() | {"start": start})
-        return
-    if plan.world.size > 1 and not job.is_launched():
-        become_launcher(plan.world.size, context.obj[1:])
-    job.run_job(plan, overwrite)
-    if plan.world.leads:
-        print(out / "model")
 
 
 @app.command("import")
