@@ -8,7 +8,7 @@ install: .venv/installed
 demo: install
 	$(BIN)/cwsxlnet demo --out demo
 
-test: install
+test: install .venv-serving/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -18,6 +18,13 @@ test: install
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[demo,s3,dev]"
+	touch $@
+
+# Only what an exported or a linear classifier needs. A test measures it, and predicts with it.
+.venv-serving/installed: requirements-serving.txt constraints.txt pyproject.toml
+	$(PYTHON) -m venv --clear .venv-serving
+	.venv-serving/bin/pip install --quiet --constraint constraints.txt --requirement requirements-serving.txt
+	.venv-serving/bin/pip install --quiet --no-deps --editable .
 	touch $@
 
 # Pins what is in .venv now. A CUDA build of PyTorch picks its own libraries.

@@ -1,6 +1,8 @@
 """A whole pre-training step, through `deepspeed launcher/pretrain.py`, beside `XLNetLMHeadModel`.
 
-python -m benchmarks.pretraining SHARDS [--case NAME]... [--compiled]
+python -m benchmarks.pretraining SHARDS [--case NAME]... [--compiled] [--as-installed]
+
+The peer gets the allocator setting that our commands give themselves, except under --as-installed.
 """
 
 import argparse
@@ -16,8 +18,10 @@ from cwsxlnet.configs.loading import load_settings, parse_overrides
 from cwsxlnet.configs.settings import Settings
 from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.folders import read_manifest
-from cwsxlnet.model.encoder import Sequences, Targets, as_inputs
+from cwsxlnet.launcher.tensors import to_tensors
+from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.hardware import DTYPES, best_device, choose_precision, peak_memory
+from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.shards.lanes import Lanes
 from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
@@ -30,7 +34,7 @@ def lengths(length: int) -> list[str]:
 
 # The preset, its overrides, and how many of the peer's steps to time. Ours are quicker, so we time twice as many.
 CASES = {
-    "paper-size": ("base", [], 2),
+    "paper-size": ("base", [], 6),
     "fp32": ("base", ["train.precision=fp32"], 2),
     "tiny": ("tiny", [], 40),
     "12-layers": ("base", ["model.n_layer=12", "train.batch_size=4"], 2),
@@ -57,12 +61,15 @@ def ours(shards: Path, preset: str, overrides: list[str], steps: int) -> tuple[f
     )
 
 
-def peer(folder: Path, settings: Settings, steps: int, size: int, compiled: bool) -> tuple[float, float]:
+def peer(folder: Path, settings: Settings, steps: int, size: int, mode: str) -> tuple[float, float]:
+    compiled = mode == "compiled"
+    if mode != "as installed":
+        keep_freed_memory()
     shards, device, count = ShardSet(folder), best_device(), settings.train.batch_size
     lanes = Lanes(Mixture([shards.splits["train"]]), shards.special, settings.data, count, seed=0)
 
     def micro_batch(step: int, first: int) -> tuple[Sequences, Targets]:
-        return as_inputs(lanes.batch(step, range(first, first + size)), device)
+        return to_tensors(lanes.batch(step, range(first, first + size)), device)
 
     batches = ([micro_batch(step, first) for first in range(0, count, size)] for step in range(1 + compiled + steps))
     dtype = DTYPES[choose_precision(settings.train.precision, device)]
@@ -75,7 +82,9 @@ def main() -> None:
     parser.add_argument("shards", type=Path)
     parser.add_argument("--case", action="append", choices=CASES, help="default: paper-size")
     parser.add_argument("--compiled", action="store_true", help="also time the peer under torch.compile")
+    parser.add_argument("--as-installed", action="store_true", help="also time it with glibc's own allocator settings")
     arguments = parser.parse_args()
+    modes = ["eager"] + ["compiled"] * arguments.compiled + ["as installed"] * arguments.as_installed
 
     rows = []
     for case in arguments.case or ["paper-size"]:
@@ -83,13 +92,10 @@ def main() -> None:
         settings = load_settings(PRETRAIN, preset, parse_overrides(overrides))
         speed, memory, size = ours(arguments.shards, preset, overrides, steps)
         size = max(2, size)  # the peer reverses half of each micro-batch
-        for compiled in [False, True][: 1 + arguments.compiled]:
-            peer_speed, peer_memory = isolated(peer, arguments.shards, settings, steps, size, compiled)
-            name, precision = (
-                "compiled" if compiled else "eager",
-                choose_precision(settings.train.precision, best_device()),
-            )
-            rows.append([case, precision, name, speed, peer_speed, speed / peer_speed, memory, peer_memory])
+        precision = choose_precision(settings.train.precision, best_device())
+        for mode in modes:
+            peer_speed, peer_memory = isolated(peer, arguments.shards, settings, steps, size, mode)
+            rows.append([case, precision, mode, speed, peer_speed, speed / peer_speed, memory, peer_memory])
     print_table(["Case", "Precision", "Peer", "Our seq/s", "Peer's seq/s", "Ratio", "Our GiB", "Peer's GiB"], rows)
 
 

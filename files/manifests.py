@@ -25,10 +25,27 @@ class _Settings(TypedDict):
     defaults: dict[str, Any]
 
 
+class _TokenizerSettings(TypedDict):
+    markers: bool
+    simplify: bool
+
+
 class _Tokenizer(_Folder):
     fingerprint: str
     cleaning: int
-    settings: dict[str, Any]
+    settings: _TokenizerSettings
+
+
+class _WordSettings(TypedDict):
+    chinese_only: bool
+    keep_cues: bool
+    spell_rare: bool
+
+
+class _WordTokenizer(_Folder):
+    fingerprint: str
+    cleaning: int
+    settings: _WordSettings
 
 
 class _Shard(TypedDict):
@@ -99,7 +116,7 @@ class _Classifier(_Weights):
 _SHAPES: dict[str, Any] = {
     "segmenter": _Folder,
     "tokenizer": _Tokenizer,
-    "word tokenizer": _Tokenizer,
+    "word tokenizer": _WordTokenizer,
     "shard set": _ShardSet,
     "run": _Run,
     "checkpoint": _Checkpoint,
@@ -117,6 +134,8 @@ def require_whole(manifest: dict[str, Any], path: Path) -> None:
         first = error.errors()[0]
         fault = "missing" if first["type"] == "missing" else "wrong"
         raise UserError(f"{path} is damaged: its {'.'.join(map(str, first['loc']))} is {fault}.") from None
+    if manifest["kind"] == "tokenizer" and not any(name.startswith("vocabulary.") for name in manifest["files"]):
+        raise UserError(f"{path} is damaged: it lists no vocabulary.")
 
 
 @cache

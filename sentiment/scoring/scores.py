@@ -1,5 +1,6 @@
 """Accuracy, precision, recall and F1, with intervals. The work grows with the rows, not with the classes' square."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from cwsxlnet.sentiment.serving.windows import Floats
 from cwsxlnet.shards.format import Ints
 
 _DRAWS = 2_000
+_CELLS_AT_ONCE = 2**20
 _PRIOR_ROWS = 2  # they keep a perfect score from looking certain
 _BINS = 10
 
@@ -18,7 +20,7 @@ class Cells(NamedTuple):
 
     truth: Ints
     predicted: Ints
-    rows: Floats
+    rows: Floats  # in each cell; the bootstrap adds a first axis, of draws
 
     @classmethod
     def of(cls, truth: Ints, predicted: Ints) -> "Cells":
@@ -30,9 +32,9 @@ class Cells(NamedTuple):
         return np.union1d(self.truth, self.predicted)
 
     def by_class(self, classes: int) -> dict[str, Floats]:
-        right = np.bincount(self.truth, self.rows * (self.truth == self.predicted), classes)
-        true = np.bincount(self.truth, self.rows, classes)
-        predicted = np.bincount(self.predicted, self.rows, classes)
+        right = _totals(self.rows * (self.truth == self.predicted), self.truth, classes)
+        true = _totals(self.rows, self.truth, classes)
+        predicted = _totals(self.rows, self.predicted, classes)
         wholes = {"precision": predicted, "recall": true, "f1": (true + predicted) / 2}
         return {name: right / whole.clip(1e-300) for name, whole in wholes.items()}
 
@@ -51,7 +53,8 @@ def macro_f1(truth: Ints, predicted: Ints) -> float:
 
 def summary(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, Any]:
     cells = Cells.of(truth, predicted)
-    return {"rows": len(truth), **_rates(cells, cells.occurring(), labels)}
+    rates = _rates(cells, cells.occurring(), labels)
+    return {"rows": len(truth), **{name: float(rate) for name, rate in rates.items()}}
 
 
 def class_scores(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, dict[str, float]]:
@@ -69,11 +72,15 @@ def intervals(truth: Ints, predicted: Ints, labels: Labels) -> dict[str, list[fl
     """At 95%, from the Bayesian bootstrap."""
     cells = Cells.of(truth, predicted)
     occurring, padded, rng = cells.occurring(), _with_prior(cells, len(labels.names)), np.random.default_rng(0)
-    draws = [_rates(padded._replace(rows=rng.gamma(padded.rows)), occurring, labels) for _ in range(_DRAWS)]
+    at_once = min(_DRAWS, max(1, _CELLS_AT_ONCE // len(padded.rows)))
+    parts = []
+    for _ in range(math.ceil(_DRAWS / at_once)):
+        drawn = rng.gamma(padded.rows, size=(at_once, len(padded.rows)))
+        parts.append(_rates(padded._replace(rows=drawn), occurring, labels))
     found = {}
     for name, value in _rates(cells, occurring, labels).items():
-        low, high = np.quantile([draw[name] for draw in draws], [0.025, 0.975])
-        found[name] = [round(float(min(low, value)), 4), round(float(max(high, value)), 4)]
+        low, high = np.quantile(np.concatenate([part[name] for part in parts]), [0.025, 0.975])
+        found[name] = [round(min(float(low), float(value)), 4), round(max(float(high), float(value)), 4)]
     return found
 
 
@@ -89,14 +96,20 @@ def calibration_error(confidence: Floats, right: Ints) -> float:
     return float(share @ abs(mean_confidence - accuracy))
 
 
-def _rates(cells: Cells, occurring: Ints, labels: Labels) -> dict[str, float]:
+def _rates(cells: Cells, occurring: Ints, labels: Labels) -> dict[str, Floats]:
     by_class = cells.by_class(len(labels.names))
     chosen = occurring if labels.positive is None else [labels.names.index(labels.positive)]
     return {
-        "accuracy": float(cells.rows[cells.truth == cells.predicted].sum() / cells.rows.sum()),
-        **{name: float(rates[chosen].mean()) for name, rates in by_class.items()},
-        "macro_f1": float(by_class["f1"][occurring].mean()),
+        "accuracy": cells.rows[..., cells.truth == cells.predicted].sum(-1) / cells.rows.sum(-1),
+        **{name: rates[..., chosen].mean(-1) for name, rates in by_class.items()},
+        "macro_f1": by_class["f1"][..., occurring].mean(-1),
     }
+
+
+def _totals(rows: Floats, class_of_cell: Ints, classes: int) -> Floats:
+    totals = np.zeros((*rows.shape[:-1], classes))
+    np.add.at(totals, (..., class_of_cell), rows)
+    return totals
 
 
 def _with_prior(cells: Cells, classes: int) -> Cells:
