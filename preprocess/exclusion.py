@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from cwsxlnet.files.readers import ReadOptions, Source, Unreadable, source_name
+from cwsxlnet.files.readers.columns import count_known_names
 from cwsxlnet.files.readers.forms import Form, Format, resolve
 from cwsxlnet.files.readers.labelled import Entry, Reader, describe_lines, entries_without_columns
 from cwsxlnet.files.readers.lines import NotText
@@ -130,6 +131,8 @@ def _read_table(table: Table, options: ReadOptions) -> _Reading:
     others = {*chosen, tuple(candidates), *((index,) for index in candidates)} - {roles.text, ()}
 
     reading = _Reading(roles.describe(table))
+    if table.has_header and not count_known_names(table.names, options):  # it may be a first row after all
+        reading.variants += table.names
     for row in text_rows(table, roles):
         reading.add(table.form, row)
         if isinstance(row, TextRow):

@@ -34,6 +34,10 @@ def memory_records(name: str, table: Any, options: ReadOptions) -> Records:
     return item_records(name, map(_native, _items(name, table)), options)
 
 
+def is_list_of_rows(table: Any) -> bool:
+    return isinstance(table, list | tuple) and isinstance(table[0], list | tuple)
+
+
 def item_records(name: str, items: Iterator[Any], options: ReadOptions) -> Records:
     """Of dicts, texts, or rows such as (text, label)."""
     first = list(islice(items, HEAD_RECORDS))
@@ -85,11 +89,14 @@ def _items(name: str, table: Any) -> Iterable[Any]:
         require(are_lists and len(set(map(len, columns))) == 1, f"{name} must have a list of one length for each key.")
         return (dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True))
     if hasattr(table, "itertuples"):  # pandas
+        if list(table.columns) == list(range(len(table.columns))):  # columns without names
+            return (row for row in table.itertuples(index=False, name=None))
         require(len(set(table.columns)) == len(table.columns), f"{name} has several columns of one name.")
         return (dict(zip(table.columns, row, strict=True)) for row in table.itertuples(index=False, name=None))
-    if hasattr(table, "features"):  # datasets
+    if isinstance(getattr(table, "features", None), Mapping):  # datasets
         classes = {key: names for key, feature in table.features.items() if (names := getattr(feature, "names", None))}
-        return (_with_class_names(_native(row), classes) for row in table)
+        rows = table.with_format(None) if hasattr(table, "with_format") else table
+        return (_with_class_names(dict(row), classes) for row in rows)
     if hasattr(table, "to_batches"):  # pyarrow
         return _arrow_rows(table.schema, table.to_batches(_BATCH))
     if hasattr(table, "iter_rows"):  # polars

@@ -35,7 +35,9 @@ def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | 
     below = [row for row in rows[top + 1 :] if row != rows[top]]
     if below and _is_unknown_header([as_text(cell).strip() for cell in rows[top]], below):
         return top, top + 1
-    return None, top
+    # A sentence with empty cells beside it is a row without its label, not a title.
+    unlabelled = (i for i, row in enumerate(rows[:top]) if row[1:] and SENTENCE_MARK.search("".join(map(as_text, row))))
+    return None, next(unlabelled, top)
 
 
 def _is_unknown_header(cells: list[str], below: Sequence[list[Any]]) -> bool:

@@ -103,15 +103,16 @@ class Reader:
 
     def entries(self, form: Form, own_class: str | None = None) -> Iterator[Entry]:
         """`own_class` is that which the file's name gives it."""
+        labelling = "" if own_class is None else "; label: the name of its file or folder"
         if not form.is_table:
-            self.announcer.say(form.name, describe_lines(form))
+            self.announcer.say(form.name, describe_lines(form) + labelling)
             yield from self.readable(form, entries_without_columns(form))
             return
         table = open_table(form, self.options)
         roles = choose_roles(table, self.options)
         if own_class is not None:
             _refuse_own_labels(table, roles, own_class)
-        self.announcer.say(form.name, roles.describe(table))
+        self.announcer.say(form.name, roles.describe(table) + labelling)
         for line, text, cells in self.readable(form, text_rows(table, roles)):
             others = list(zip(table.names, map(shown, cells), strict=True))
             if len(roles.text) == 1:  # texts that were joined couldn't be told apart again, so they stay

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice, takewhile
-from statistics import mode
+from itertools import groupby, islice, takewhile
+from statistics import median, mode
 
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.readers.columns import (
@@ -54,6 +54,8 @@ def find_layout(head: list[str], suffix: str, options: ReadOptions, is_table: bo
             return layout
     if is_table and name_key(lines[0].strip().strip('"')) in TEXT_NAMES and not _has_title(lines, options):
         return Layout(",", 1)
+    if not is_table and _has_many_blocks(head):  # such as dialogues, with a speaker before each line
+        return None
     for delimiter in delimiters:
         if layout := _by_values(lines, delimiter, options, is_asked=delimiter == asked):
             return layout._replace(guessed=not is_table)
@@ -96,6 +98,11 @@ def _has_title(lines: list[str], options: ReadOptions) -> bool:
     return any(count_known_names(row, options) for row in cells)
 
 
+def _has_many_blocks(head: list[str]) -> bool:
+    blocks = [len(list(block)) for blank, block in groupby(head, str.isspace) if not blank]
+    return len(blocks) >= 10 and 2 <= median(blocks) <= 20
+
+
 def _by_values(lines: list[str], delimiter: str, options: ReadOptions, is_asked: bool) -> Layout | None:
     """Without a known header, a table shows itself by a column of labels or ids beside the prose."""
     if _share(delimiter in line for line in lines) < 0.5:
@@ -131,7 +138,8 @@ def _cut_column(rows: Cells, top: list[str], delimiter: str) -> int | None:
     narrowest = min(widths)
     if len(widths) == 1 or _quotes(rows, delimiter) or widths[narrowest] < 0.02 * len(rows):
         return None
-    if len(top) > narrowest and widths[len(top)] > len(rows) / 2 and not any(map(is_labelish, top)):
+    values = {cell for row in rows if row != top for cell in (row[0], row[-1])}
+    if len(top) > narrowest and not any(is_labelish(cell) or is_code(cell) or cell in values for cell in top):
         return None  # a header, which says that the narrow rows are the odd ones
 
     def fixed_columns(indexes: Iterable[int]) -> int:

@@ -5,12 +5,13 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import ijson
 
-from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, Records, Unreadable
+from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, ReadOptions, Records, Unreadable
+from cwsxlnet.files.readers.columns import count_known_names
 from cwsxlnet.runtime.errors import UserError, headline, require
 
 # An array of objects, rows or texts, or an object that is spread over lines.
@@ -35,6 +36,18 @@ def fasttext_lines(lines: Iterable[str]) -> Records:
             labels = _FASTTEXT_LABEL.findall(line)
             text = _FASTTEXT_LABEL.sub("", line).strip()
             yield number, {"text": text, "label": labels[0] if len(labels) == 1 else labels}
+
+
+def unwrapped(records: Records, options: ReadOptions) -> Records:
+    """A file's only object may just hold its records, as `{"total": 2, "data": [{...}, {...}]}` does."""
+    first = list(islice(records, 2))
+    if len(first) == 1 and not isinstance(first[0], Unreadable):
+        line, fields = first[0]
+        lists = [value for value in fields.values() if isinstance(value, list) and value]
+        has_text = count_known_names(list(fields), options)
+        if len(lists) == 1 and not has_text and all(isinstance(item, dict) for item in lists[0]):
+            return ((line, item) for item in lists[0])
+    return chain(first, records)
 
 
 def starts_json_stream(start: str) -> bool:
@@ -85,8 +98,18 @@ def _json_events(name: str, pieces: Iterable[str]) -> Iterator[tuple[str, Any]]:
             events.clear()
         parser.close()
     except (ijson.JSONError, ValueError, ArithmeticError) as error:
-        raise UserError(f"{name} is cut short, or is not valid JSON: {headline(error)[:100]}") from None
+        said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        cause = "it has NaN where JSON has null." if "NaN" in said else said.partition("\n")[0][:100]
+        raise UserError(f"{name} is cut short, or is not valid JSON: {cause}") from None
     yield from events
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, list | dict)]:
+        level = [item for nested in level for item in (nested.values() if isinstance(nested, dict) else nested)]
+        depth += 1
+    return depth
 
 
 def _too_long(name: str) -> UserError:
@@ -100,6 +123,8 @@ def _dict_lines(name: str, lines: Iterable[str], first_line: int, parse: Callabl
         try:
             record = parse(line)
             reason = "each line must be one JSON object"
+            if line.count("[") + line.count("{") > _DEEPEST and _depth(record) > _DEEPEST:
+                record, reason = None, "the JSON is nested too deeply"
         except (ValueError, SyntaxError, TypeError) as error:
             record, reason = None, f"not {kind} ({getattr(error, 'msg', headline(error))})"
         except (RecursionError, MemoryError):

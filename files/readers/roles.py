@@ -22,13 +22,14 @@ from cwsxlnet.runtime.errors import UserError, require
 _TEXT_ENDINGS = ("正文", "内容", "內容", "文本", "text", "content")  # as in 微博中文内容
 _SECOND_TEXTS = frozenset("textb text2 textpair sentenceb sentence2".split())
 _RATINGS = frozenset("rating ratings score star stars 评分 打分 星级 分数 評分 星級".split())
+_ROWS_TO_DOUBT_A_NAME = 5
 _LONGEST_NAME = 8  # of a person or a shop, on average
 
 
 class Roles(NamedTuple):
     text: tuple[int, ...]
     label: int | None
-    is_asked: bool  # the user named the text, now or in training
+    is_asked: bool  # the user chose the text, now or in training
 
     def describe(self, table: Table) -> str:
         text = " + ".join(table.names[index] for index in self.text)
@@ -55,7 +56,7 @@ def choose_roles(table: Table, options: ReadOptions, labelled: bool = False) -> 
         text = tuple(_asked(table, name) for name in options.text_columns)
     else:
         text = _recalled(table, remembered, remembered.get("text", ()))
-    is_asked = bool(text)
+    is_asked = bool(options.text_columns) or not set(text) <= set(_named(table, TEXT_NAMES))
     text = text or (_guess_text(table, options),)
     if not options.text_columns:
         _refuse_dropped_pair(table, text, remembered)
@@ -77,15 +78,14 @@ def label_candidates(table: Table, text: Sequence[int]) -> list[int]:
 def _guess_text(table: Table, options: ReadOptions) -> int:
     named = _named(table, TEXT_NAMES)
     # `comments` may be a count, or an annotation tool's empty notes.
-    counts = [index for index in named if len(values := _values(table, index)) > 4 and all(map(is_number, values))]
-    if len(named) == 1 and not counts:
-        return named[0]
     worded = [index for index in named if not all(map(is_number, _values(table, index)))]
+    if len(named) == 1 and (worded or len(table.sample) < _ROWS_TO_DOUBT_A_NAME):
+        return named[0]
 
     not_texts = _named(table, LABEL_NAMES | {name_key(options.label_column or "label")})
     prose = [index for index in text_candidates(table) if index not in not_texts and index not in named]
     nearly_named = [index for index in prose if name_key(table.names[index]).endswith(_TEXT_ENDINGS)]
-    only_column = [0] if len(table.names) == 1 else []
+    only_column = [0] if len(table.names) == 1 and table.names != ["id"] else []
     return _only(table, worded or nearly_named or _without_names(table, prose) or named or only_column, "text")
 
 

@@ -30,6 +30,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
     LookupError,
+    TypeError,
     ValueError,
     ParseError,
 )

@@ -11,11 +11,11 @@ from cwsxlnet.files.readers import ReadOptions, Records, Row, Rows, Span, Unread
 from cwsxlnet.files.readers.columns import as_text, filled
 from cwsxlnet.files.readers.delimited import Layout, split_records
 from cwsxlnet.files.readers.forms import Form, Format
-from cwsxlnet.files.readers.frames import item_records, memory_records, parquet_records
+from cwsxlnet.files.readers.frames import is_list_of_rows, item_records, memory_records, parquet_records
 from cwsxlnet.files.readers.header import find_header
 from cwsxlnet.files.readers.lines import HEAD_RECORDS, peek, read_pieces, read_span
 from cwsxlnet.files.readers.markup import tagged_records
-from cwsxlnet.files.readers.records import fasttext_lines, json_lines, json_values, python_lines
+from cwsxlnet.files.readers.records import fasttext_lines, json_lines, json_values, python_lines, unwrapped
 from cwsxlnet.files.readers.sheets import Sheet, Uncomputed, xls_sheet, xlsx_sheet
 from cwsxlnet.files.readers.sources import File, InMemory, Pipe
 from cwsxlnet.runtime.errors import UserError, require
@@ -61,7 +61,10 @@ def open_table(form: Form, options: ReadOptions) -> Table:
         raise UserError(f"{form.place(unreadable[0].line)}: {unreadable[0].reason}.")
     require(sample, f"{form.name} is empty.")
     if names:
-        return Table(form, names, [row.cells for row in sample], rows)
+        # We named the columns of such pairs ourselves, so the names say nothing of what the labels mean.
+        is_pairs = isinstance(form.input, InMemory) and is_list_of_rows(form.input.table)
+        is_nameless = (is_pairs or form.format is Format.FASTTEXT) and sorted(names) == ["label", "text"]
+        return Table(form, names, [row.cells for row in sample], rows, has_header=not is_nameless)
     table = _below_header(form, sample, rows, options)
     if sheet:
         table.sheet = sheet.name
@@ -86,7 +89,10 @@ def _records(form: Form, lines: Iterator[str], options: ReadOptions) -> Records:
         case Format.PARQUET, File(name, path):
             return parquet_records(name, path)
         case Format.JSON, File(name, path):
-            return item_records(name, json_values(name, read_pieces(path, form.encoding)), options)
+            values = json_values(name, read_pieces(path, form.encoding))
+            return unwrapped(item_records(name, values, options), options)
+        case Format.JSON_LINES, File(name, _):
+            return unwrapped(json_lines(name, lines), options)
         case Format.JSON_LINES, _:
             return json_lines(form.name, lines)
         case Format.PYTHON_LINES, _:

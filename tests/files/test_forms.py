@@ -94,6 +94,18 @@ def test_a_few_articles_are_still_blocks(tmp_path):
     assert read(save(tmp_path, "a.txt", "\n\n".join(articles))) == articles
 
 
+def test_dialogues_keep_their_speakers(tmp_path):
+    dialogues = [f"甲\t{ALL[start]}\n乙\t{ALL[start + 1]}" for start in range(0, 24, 2)]
+    assert read(save(tmp_path, "a.txt", "\n\n".join(dialogues))) == dialogues
+
+
+def test_rows_that_lack_a_cell_are_neither_titles_nor_cut_texts(tmp_path):
+    path = save(tmp_path, "a.txt", f"{ALL[12]}\t\n" + filled_in("{text}\t{label}"))
+    assert texts(path) == [ALL[12], *TWELVE]
+    path = save(tmp_path, "a.csv", "序,感想,附言\n" + filled_in("{n},{text}{label}", labels=("", ",谢谢")))
+    assert texts(path, text_columns=("2",)) == TWELVE
+
+
 @pytest.mark.parametrize("text", ["好评", "还不错", "物流很快"])
 def test_a_few_characters_of_gbk_are_not_taken_for_big5(tmp_path, text):
     assert texts(save(tmp_path, "a.txt", text, "gbk")) == [text]
@@ -101,7 +113,7 @@ def test_a_few_characters_of_gbk_are_not_taken_for_big5(tmp_path, text):
 
 def test_json_of_any_shape_and_line_length(tmp_path):
     records = [{"text": text, "label": 1} for text in TWELVE]
-    for value in records, TWELVE, [[text, 1] for text in TWELVE]:
+    for value in records, {"total": 12, "data": records}, TWELVE, [[text, 1] for text in TWELVE]:
         assert texts(save(tmp_path, "a.json", json.dumps(value), "utf-8-sig")) == TWELVE
     assert texts(save(tmp_path, "a.txt", "\n".join(json.dumps(record, indent=2) for record in records))) == TWELVE
     long = [{"text": "a b" * (MAX_RECORD_CHARACTERS // 5)}] * 2
@@ -156,6 +168,7 @@ def test_remembered_columns(tmp_path):
     assert pairs(table(*both), **options) == expected and texts(table(*both), **options) == TWELVE
     assert pairs(table(*both), **options, label_column="label")[0][1] == "2"
     assert pairs(table("", "{label}\t{text}"), **options) == expected
+    assert pairs(expected, **options) == expected
     with pytest.raises(UserError, match="learned from a column 物流"):
         pairs(table("text,label\n", "{text},{label}"), **options)
 
