@@ -106,11 +106,12 @@ def _read(input: Input, options: ReadOptions) -> _Reading:
         reading.variants.append("\n".join(reading.texts))
     reading.variants += [max(line.split("\t"), key=len) for line in reading.texts if "\t" in line]
     # Training knows that it has a table, and so needs less evidence of one.
-    with suppress(UserError):
-        table = open_table(resolve(input, options, is_table=True), options)
-        if len(table.names) > 1 and (options.text_columns or label_candidates(table, ())):
-            as_table = _read_table(table, options)
-            reading.variants += as_table.texts + as_table.variants
+    for way in (options, replace(options, delimiter=" ")):
+        with suppress(UserError):
+            table = open_table(resolve(input, way, is_table=True), way)
+            if len(table.names) > 1 and (way.text_columns or label_candidates(table, ())):
+                as_table = _read_table(table, way)
+                reading.variants += as_table.texts + as_table.variants
     return reading
 
 

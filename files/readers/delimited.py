@@ -8,6 +8,7 @@ from typing import NamedTuple
 from more_itertools import peekable
 
 from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS
+from cwsxlnet.files.readers.columns import is_labelish
 
 _BLANK_LINES_AHEAD = 200
 
@@ -27,7 +28,10 @@ class Layout(NamedTuple):
             return cells
         folded = self.folded(cells)
         ending = tuple(folded[self.unquoted + 1 :])
-        return folded if not ending or ending in self.endings else cells
+        # A file in order of label has others further down. But 很好,1,5 is a whole row and a cell too many.
+        is_whole_row = bool(ending) and tuple(cells[self.unquoted + 1 : self.width]) in self.endings
+        is_new_label = all(map(is_labelish, ending)) and not is_whole_row
+        return folded if ending in self.endings or is_new_label else cells
 
     def folded(self, cells: list[str]) -> list[str]:
         start = self.unquoted or 0

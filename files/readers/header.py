@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cwsxlnet.files.readers import ReadOptions
+from cwsxlnet.files.readers.classes import label_name
 from cwsxlnet.files.readers.columns import (
     SENTENCE_MARK,
     as_text,
@@ -41,25 +42,21 @@ def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | 
 
 
 def _is_unknown_header(cells: list[str], below: Sequence[list[Any]]) -> bool:
-    """Whether one of the cells heads a column that it couldn't be a value of."""
+    """Whether cells head columns that they couldn't be values of."""
     numbered = cells[1:] if cells[0] == "" else cells
     if len(numbered) > 1 and numbered == [str(number) for number in range(len(numbered))]:
         return True  # how pandas heads columns that have no names
-    has_sentence = any(map(SENTENCE_MARK.search, cells))
-    for index, cell in enumerate(cells):
-        values = column(below, index)
-        if not cell or not values or is_labelish(cell) or cell in values:
-            continue
-        # Beside a sentence, a word that is the odd one out is more likely a rare label in a first row of data.
-        if all(map(is_number, values)) or (not has_sentence and _breaks_pattern(cell, values)):
-            return True
-    return False
+    standing_out = sum(_stands_out(cell, column(below, index)) for index, cell in enumerate(cells))
+    # Beside a sentence, a single odd cell is more likely a rare or mistyped label in a first row of data.
+    has_sentence = any(SENTENCE_MARK.search(cell) and not cell.endswith("？") for cell in cells)
+    return standing_out > has_sentence
 
 
-def _breaks_pattern(cell: str, values: list[str]) -> bool:
-    if len(values) >= HEADER_ROWS and is_categorical(values):
-        return True
-    if len(values) < _ROWS_OF_A_PATTERN:
+def _stands_out(cell: str, values: list[str]) -> bool:
+    label = label_name(cell)  # empty for NaN and the like
+    if not label or not values or is_labelish(label) or cell in values:
         return False
+    if all(map(is_number, values)) or (len(values) >= HEADER_ROWS and is_categorical(values)):
+        return True
     heads_codes = all(map(is_code, values)) and not any(map(str.isdigit, cell))
-    return heads_codes or all(map(is_labelish, values))
+    return len(values) >= _ROWS_OF_A_PATTERN and (heads_codes or all(map(is_labelish, values)))

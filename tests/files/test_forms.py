@@ -94,6 +94,17 @@ def test_a_few_articles_are_still_blocks(tmp_path):
     assert read(save(tmp_path, "a.txt", "\n\n".join(articles))) == articles
 
 
+@pytest.mark.parametrize("label", ["１", "NaN", "#REF!", "约1"])
+def test_an_odd_label_does_not_make_a_header(tmp_path, label):
+    path = save(tmp_path, "a.txt", f"{ALL[12]}\t{label}\n" + filled_in("{text}\t{label}"))
+    assert texts(path) == [ALL[12], *TWELVE]
+
+
+def test_a_file_in_order_of_label_may_leave_commas_unquoted_too(tmp_path):
+    rows = [(f"{number}号{text}", label) for label in "01" for number in range(20) for text in WITH_COMMAS]
+    assert pairs(save(tmp_path, "a.txt", "".join(f"{text},{label}\n" for text, label in rows))) == rows
+
+
 def test_dialogues_keep_their_speakers(tmp_path):
     dialogues = [f"甲\t{ALL[start]}\n乙\t{ALL[start + 1]}" for start in range(0, 24, 2)]
     assert read(save(tmp_path, "a.txt", "\n\n".join(dialogues))) == dialogues
@@ -184,10 +195,11 @@ def test_remembered_columns(tmp_path):
         ("问,答\n" + filled_in("第{n}件好不好用呢？,{text}"), {}),
         (filled_in("{text}\t{label}"), {"text_columns": ("2",), "delimiter": "_!_", "encoding": "gb18030"}),
         (filled_in("{text}"), {"text_columns": ("body",)}),
+        (filled_in("{label} {text}", labels=("sports", "stocks")), {}),
         (filled_in("{n}@{text}"), {"delimiter": "@"}),
         (filled_in("{label},{text}", WITH_COMMAS, ("体育", "财经")), {}),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_exclusion_finds_the_texts_whatever_the_jobs_options(tmp_path, contents, options):
     name = "a.csv" if contents.startswith("问") else "a.txt"
