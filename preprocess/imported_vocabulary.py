@@ -29,6 +29,9 @@ class ImportedVocabulary:
         fields = {"special": asdict(special), "unknown": unknown, "tokenizer": json.loads(source.to_str())}
         return cls(json.dumps(fields, ensure_ascii=False, sort_keys=True).encode())
 
+    def __reduce__(self) -> tuple[type["ImportedVocabulary"], tuple[bytes]]:
+        return ImportedVocabulary, (self.model,)  # the library's own pickle forgets `encode_special_tokens`
+
     def __len__(self) -> int:
         return int(self._source.get_vocab_size())
 
@@ -46,6 +49,10 @@ class ImportedVocabulary:
             start += len(document) + 1
         # XLNet's control tokens are also ordinary pieces, which a text could spell.
         return np.where(np.isin(ids, self._control), self._unknown, ids), np.maximum.accumulate(characters)
+
+    def spans(self, text: str) -> Ints:
+        """Each token's (start, stop). If the source reads nothing in a text, one unknown token stands for it."""
+        return np.array(self._source.encode(text, add_special_tokens=False).offsets or [(0, len(text))])
 
     def decode(self, ids: Iterable[int]) -> str:
         return "".join(str(self._source.id_to_token(number)).removeprefix("##") for number in ids)

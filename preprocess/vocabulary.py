@@ -39,14 +39,23 @@ class Vocabulary:
         # In UTF-8, every byte but 10xxxxxx starts a character.
         self._starts = np.array([sum(byte >> 6 != 2 for byte in piece) for piece in self._bytes])
 
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[bytes]]:
+        return Vocabulary, (self.model,)
+
     def __len__(self) -> int:
         return len(self._bytes)
 
     def encode(self, text: str) -> tuple[Ints, Ints]:
         """The ids, and the offset of the character in which each begins."""
         ids = np.array(self._processor.encode(text), np.int32)
-        starts = self._starts[ids]
-        return ids, starts.cumsum() - np.maximum(starts, 1)
+        begun = self._starts[ids]
+        # A byte that begins no character lies in the one that began last.
+        return ids, begun.cumsum() - np.maximum(begun, 1)
+
+    def spans(self, text: str) -> Ints:
+        """Each token's (start, stop). The bytes of a rare character all have that character's."""
+        ids, starts = self.encode(text)
+        return np.column_stack([starts, self._starts[ids].cumsum()])
 
     def encode_documents(self, documents: Sequence[str]) -> tuple[Ints, Ints]:
         """As `encode`, for the documents with a line feed after each, which is always a token of its own."""

@@ -1,3 +1,6 @@
+import hashlib
+import pickle
+import shutil
 from itertools import groupby
 
 import pytest
@@ -84,6 +87,14 @@ def test_no_character_is_lost_changed_or_reordered(tokenizer, texts):
     assert all(word.isspace() or word.split() == [word] for _, word in words)
 
 
+def test_a_portable_tokenizer_pickles_once_its_folder_is_gone(tokenizer, tmp_path):
+    shutil.copytree(tokenizer.folder, tmp_path / "tokenizer")
+    portable = Tokenizer.portable(tmp_path)
+    shutil.rmtree(tmp_path / "tokenizer")
+    found, expected = pickle.loads(pickle.dumps(portable)).encode([TEXT]), tokenizer.encode([TEXT])
+    assert (found.ids.tolist(), found.tok_id.tolist()) == (expected.ids.tolist(), expected.tok_id.tolist())
+
+
 def test_han_characters_are_single_tokens_and_latin_runs_merge(tokenizer):
     ids, starts = tokenizer.vocabulary.encode("今天WiFi2023鑫净")
     assert [tokenizer.vocabulary.decode([token]) for token in ids[:4]] == ["今", "天", "WiFi", "2023"]
@@ -112,6 +123,15 @@ def test_sentences_start_after_closing_punctuation(segmenter, tmp_path):
 )
 def test_cleaning(raw, cleaned):
     assert clean(raw) == cleaned
+
+
+def test_version_1_of_the_cleaning_never_changes():
+    # The digest is of what the first release made of these texts. Other rules need another version.
+    codes = [*range(0x3100), *range(0xD7F0, 0xE010), *range(0xF900, 0x10000), *range(0x1F600, 0x1F650)]
+    texts = [f" {c}e{c}\u200d&#{ord(c)};\u0301\r{c}" for c in map(chr, codes)]
+    texts += ["好" * 1_023 + "e\u0301", "&amp;lt;&nbsp;"]
+    cleaned = "|".join(clean(text, version=1) for text in texts)
+    assert hashlib.sha256(cleaned.encode()).hexdigest()[:16] == "96b316b8dc1228d4"
 
 
 def test_simplifying_is_optional():
