@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -9,8 +11,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from cwsxlnet.model.encoder import Sequences
-from cwsxlnet.model.gru import BiGRU
-from cwsxlnet.model.word_network import LSTM
+from cwsxlnet.model.recurrence import LSTM, BiGRU
 
 # ONNX's gates, by their places in PyTorch.
 _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
@@ -24,8 +25,7 @@ def write_graph(network: nn.Module, input_name: str, path: Path) -> None:
         for name, child in module.named_children():
             if isinstance(child, BiGRU):
                 setattr(module, name, _UnpaddedGRU(child.cells))
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of libraries that we lack
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _quietly(), torch.no_grad():
         program = torch.onnx.export(
             _OneWindow(network).eval(),
             (torch.zeros(3, 13, dtype=torch.int64),),
@@ -40,6 +40,19 @@ def write_graph(network: nn.Module, input_name: str, path: Path) -> None:
     program.save(path, external_data=False)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter lists the operators of libraries that we lack, and warns about its own workings."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
 class _OneWindow(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -47,7 +60,10 @@ class _OneWindow(nn.Module):
 
     def forward(self, tokens_3L: Tensor) -> Tensor:
         ids_1L, tok_id_1L, segment_1L = tokens_3L[:, None]
-        sequences = Sequences(ids_1L, tok_id_1L, segment_1L, torch.zeros_like(ids_1L), ids_1L.new_ones(1))
+        rank_1L, direction_1 = torch.zeros_like(ids_1L), ids_1L.new_ones(1)
+        sequences = Sequences(
+            ids_BL=ids_1L, tok_id_BL=tok_id_1L, segment_BL=segment_1L, rank_BL=rank_1L, direction_B=direction_1
+        )
         logits_1C: Tensor = self.network(sequences)
         return logits_1C
 
@@ -58,20 +74,22 @@ class _Recurrent(nn.Module):
     def __init__(self, cells: nn.RNNBase) -> None:
         super().__init__()
         self.mode, self.units, self.directions = cells.mode, cells.hidden_size, 1 + cells.bidirectional
-        from_input, from_state, *biases = (
-            torch.stack(each).unflatten(1, (-1, self.units))[:, _GATES[self.mode]].flatten(1, 2).detach()
-            for each in zip(*cells.all_weights, strict=True)
-        )
-        self.weights = nn.ParameterList([from_input, from_state, torch.cat(biases, 1)])
+        from_input, from_state, input_bias, state_bias = map(self._for_onnx, zip(*cells.all_weights, strict=True))
+        self.weights = nn.ParameterList([from_input, from_state, torch.cat([input_bias, state_bias], 1)])
 
-    def forward(self, x_1LE: Tensor) -> tuple[Tensor]:
+    def _for_onnx(self, of_each_direction: tuple[Tensor, ...]) -> Tensor:
+        by_gate = torch.stack(of_each_direction).unflatten(1, (-1, self.units))
+        reordered: Tensor = by_gate[:, _GATES[self.mode]]
+        return reordered.flatten(1, 2).detach()
+
+    def forward(self, x_1LE: Tensor) -> tuple[Tensor, None]:
+        """As PyTorch's own, but without the last state."""
         options: dict[str, int | str] = {"linear_before_reset": 1} if self.mode == "GRU" else {}
         options |= {"hidden_size": self.units, "direction": "bidirectional" if self.directions == 2 else "forward"}
         shape = (x_1LE.shape[1], self.directions, 1, self.units)
         inputs = (x_1LE.transpose(0, 1), *self.weights)
-        return (
-            torch.onnx.ops.symbolic(self.mode, inputs, {**options}, dtype=x_1LE.dtype, shape=shape).flatten(1)[None],
-        )
+        states = torch.onnx.ops.symbolic(self.mode, inputs, {**options}, dtype=x_1LE.dtype, shape=shape)
+        return states.flatten(1)[None], None
 
 
 class _UnpaddedGRU(nn.Module):

@@ -10,12 +10,13 @@ from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
 from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.encoder import Encoder, Sequences
-from cwsxlnet.model.gru import BiGRU
+from cwsxlnet.model.recurrence import BiGRU
 
 
 class ClassifierNetwork(nn.Module):
     def __init__(self, model: ModelSettings, finetune: FinetuneSettings, vocab_size: int, classes: int) -> None:
         super().__init__()
+        self._gru_units = finetune.gru_units
         self.encoder = Encoder(model, vocab_size)
         self.head = (
             ClsHead(model.d_model, classes, finetune, cls_first=model.style == "bert")
@@ -27,6 +28,16 @@ class ClassifierNetwork(nn.Module):
         hidden_BLE, _ = self.encoder(sequences)
         logits_BC: Tensor = self.head(hidden_BLE, sequences.rank_BL < UNSEEN)
         return logits_BC.float()
+
+    def values_per_token(self, length: int, training: bool = False) -> int:
+        """Roughly how many numbers a pass holds for each token. Attention's scores are bounded apart from this."""
+        model = self.encoder.settings
+        layer = 20 * model.d_model + 4 * model.d_inner
+        # A layer that learns keeps its activations for the backward pass. Any other is done with them at once.
+        learning = sum(any(p.requires_grad for p in each.parameters()) for each in self.encoder.layers)
+        layer_inputs = model.n_layer * model.d_model
+        head = 6 * model.d_model + 80 * self._gru_units + 4 * length  # the paper's, which is the larger
+        return layer * (1 + learning if training else 1) + layer_inputs + head
 
 
 class ClsHead(nn.Module):
@@ -63,7 +74,8 @@ class BiGRUAttentionHead(nn.Module):
         length_B1 = real_BL.sum(1, keepdim=True)
         states = self.gru(self.gru_dropout(hidden_BLE), length_B1[:, 0])
         query, key = self.query_key(states).chunk(2, 2)
-        weight_BLL = (query * query.shape[2] ** -0.5 @ key.mT).masked_fill(~real_BL[:, None], -torch.inf).softmax(2)
+        score_BLL = (query * query.shape[2] ** -0.5) @ key.mT
+        weight_BLL = score_BLL.masked_fill(~real_BL[:, None], -torch.inf).softmax(2)
         # The mean over the text is linear, so taking it first leaves one value a row to project.
         mean_B1L = (real_BL.to(weight_BLL.dtype) / length_B1)[:, None] @ weight_BLL
         logits_BC: Tensor = self.output(self.dropout(self.value(mean_B1L @ states)[:, 0]))

@@ -11,6 +11,7 @@ from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.encoder import Sequences
 from cwsxlnet.model.linear import Linear
+from cwsxlnet.model.recurrence import LSTM
 
 KERNELS = (3, 4, 5)
 
@@ -21,12 +22,18 @@ class WordNetwork(nn.Module):
         self.encoder = nn.Embedding(vocab_size, dimensions)
         self.word_dropout, self.vector_dropout = Dropout(settings.word_dropout), Dropout(settings.vector_dropout)
         self.head = WordHead(settings, dimensions, classes)
+        self._settings = settings
 
     def forward(self, sequences: Sequences) -> Tensor:
         real_BL = sequences.rank_BL < UNSEEN
         kept_BL1 = self.word_dropout(real_BL[..., None].to(self.encoder.weight.dtype))
         logits_BC: Tensor = self.head(self.vector_dropout(self.encoder(sequences.ids_BL)) * kept_BL1, real_BL)
         return logits_BC.float()
+
+    def values_per_token(self, length: int, training: bool = False) -> int:
+        """Roughly how many numbers a pass holds for each word. Without layers to stack, both kinds hold alike."""
+        vectors = (4 + sum(KERNELS)) * self.encoder.embedding_dim
+        return vectors + 4 * len(KERNELS) * self._settings.filters + 40 * self._settings.lstm_units
 
 
 class WordHead(nn.Module):
@@ -39,7 +46,8 @@ class WordHead(nn.Module):
         if "cnn" in parts:
             self.cnn = Convolutions(width, settings.filters, settings.pool)
             width = len(KERNELS) * settings.filters
-        if directions := ("lstm" in parts) + 2 * ("bilstm" in parts):
+        if "lstm" in parts or "bilstm" in parts:
+            directions = 2 if "bilstm" in parts else 1
             self.lstm = LSTM(width, settings.lstm_units, directions)
             width = directions * settings.lstm_units
         if "attention" in parts:
@@ -82,29 +90,9 @@ class Convolutions(nn.Module):
             first = before - (size - 1) // 2
             found_BLE = kernel(torch.cat(shifted[first : first + size], 2))
             features.append(self._pooled(found_BLE * real_BL[..., None]))
-        return torch.cat(features, 2).relu(), self._pooled(real_BL[..., None].float())[..., 0] > 0
+        has_a_word_BL = self._pooled(real_BL[..., None].float())[..., 0] > 0
+        return torch.cat(features, 2).relu(), has_a_word_BL
 
     def _pooled(self, x_BLE: Tensor) -> Tensor:
         image = x_BLE[:, :, None].permute(0, 3, 1, 2)  # channels last, as they lie
         return nn.functional.max_pool2d(image, (self.pool, 1), ceil_mode=True).permute(0, 2, 3, 1)[:, :, 0]
-
-
-class LSTM(nn.Module):
-    """The second direction reads each row mirrored within its own length. Packing would leave oneDNN's fast path."""
-
-    def __init__(self, width: int, units: int, directions: int) -> None:
-        super().__init__()
-        self.cells = nn.ModuleList(nn.LSTM(width, units, batch_first=True) for _ in range(directions))
-
-    def forward(self, x_BLE: Tensor, length_B: Tensor) -> tuple[Tensor, Tensor]:
-        """The states at every step, and those in which the directions end."""
-        rows, length, _ = x_BLE.shape
-        place_L, start_B = torch.arange(length, device=x_BLE.device), torch.arange(rows, device=x_BLE.device) * length
-        mirror = (start_B[:, None] + (length_B[:, None] - 1 - place_L).abs()).flatten()
-
-        def turned(x: Tensor, direction: int) -> Tensor:
-            return x.flatten(0, 1).index_select(0, mirror).view(x.shape) if direction else x
-
-        states = [cell(turned(x_BLE, direction))[0] for direction, cell in enumerate(self.cells)]
-        last_BE = torch.cat(states, 2).flatten(0, 1).index_select(0, start_B + length_B - 1)
-        return torch.cat([turned(state, direction) for direction, state in enumerate(states)], 2), last_BE

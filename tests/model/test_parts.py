@@ -5,16 +5,16 @@ from torch.testing import assert_close
 
 from cwsxlnet.configs.settings import FinetuneSettings, ModelSettings
 from cwsxlnet.model.adversary import with_adversary
-from cwsxlnet.model.gru import BiGRU
 from cwsxlnet.model.heads import BiGRUAttentionHead, ClassifierNetwork
 from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.optimization import finetuning_groups, parameter_groups, warm_up_and_decay
+from cwsxlnet.model.recurrence import BiGRU
 from tests.model.cases import random_model
 
 
-@pytest.mark.parametrize("path", [BiGRU.stepped, BiGRU.packed])
+@pytest.mark.parametrize("path", [BiGRU.stepped, BiGRU.in_one_call])
 def test_bigru_head_is_the_papers_equations_on_each_unpadded_row(monkeypatch, path):
-    monkeypatch.setattr(BiGRU, "forward", path)
+    monkeypatch.setattr(BiGRU, "stepped", path)
     torch.manual_seed(0)
     head = BiGRUAttentionHead(6, 3, FinetuneSettings(gru_units=4)).double().eval()
     lengths = [9, 1, 4]
