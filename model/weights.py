@@ -8,15 +8,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from cwsxlnet.files.tensors import writing_safetensors
 from cwsxlnet.runtime.errors import UserError, require
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
-    try:
+    with writing_safetensors(path):
         save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path)
-    except SafetensorError as error:
-        raise OSError(f"{path} could not be written: {error}") from None
-    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors leaves it readable by its owner alone
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:

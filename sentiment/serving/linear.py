@@ -6,64 +6,56 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import rjieba
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from cwsxlnet.files.saved import Saved
-from cwsxlnet.preprocess.cleaning import clean
-from cwsxlnet.preprocess.words import WordTokenizer
-from cwsxlnet.sentiment.serving.windows import Floats
+from cwsxlnet.preprocess.cleaning import known_cleaning
+from cwsxlnet.preprocess.tokenizer_protocol import AnyTokenizer
+from cwsxlnet.sentiment.serving.ngrams import Ngrams
+from cwsxlnet.sentiment.serving.windows import Floats, open_tokenizer
 
 NGRAMS = "ngrams.json"
 
 
-class Ngrams:
-    def __init__(self, ngrams: list[str] | None = None) -> None:
-        self.tfidf = TfidfVectorizer(
-            analyzer="char", ngram_range=(1, 3), min_df=2, sublinear_tf=True, vocabulary=ngrams
-        )
-
-    def __call__(self, texts: Sequence[str]) -> Any:
-        return self.tfidf.transform(map(clean, texts))
-
-    def words(self, text: str) -> list[str]:
-        return list(rjieba.cut(text))
-
-
-@dataclass
+@dataclass(frozen=True)
 class MeanVector:
-    tokenizer: WordTokenizer
+    tokenizer: AnyTokenizer
     embedding: NDArray[np.float32]
 
-    def __call__(self, texts: Sequence[str]) -> Any:
-        encoded = self.tokenizer.encode_each(list(map(clean, texts)))
-        return np.array([self.embedding[ids].mean(0) for ids, _ in encoded], np.float64)
+    def clean(self, text: str) -> str:
+        return self.tokenizer.clean(text)
 
     def words(self, text: str) -> list[str]:
         return self.tokenizer.words(text)
 
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        encoded = self.tokenizer.encode_each(list(map(self.clean, texts)))
+        return np.array([self.embedding[tokens.ids].mean(0) for tokens in encoded], np.float64)
 
-@dataclass
+
+@dataclass(frozen=True)
 class LinearScorer:
     features: Ngrams | MeanVector
-    weight: Floats
+    weight: NDArray[np.floating[Any]]  # a row for each feature
     bias: Floats
 
     @classmethod
     def load(cls, saved: Saved) -> "LinearScorer":
         arrays = load_file(saved.file())
+        features: Ngrams | MeanVector
         if "embedding" in arrays:
-            return cls(
-                MeanVector(WordTokenizer.of(saved.folder), arrays["embedding"]), arrays["weight"], arrays["bias"]
-            )
-        ngrams = Ngrams(json.loads(saved.file(NGRAMS).read_bytes()))
-        ngrams.tfidf.idf_ = arrays["idf"]
-        return cls(ngrams, arrays["weight"], arrays["bias"])
+            features = MeanVector(open_tokenizer(saved.folder), arrays["embedding"])
+        else:
+            cleaning = known_cleaning(saved.manifest["cleaning"], saved.folder)
+            features = Ngrams.named(json.loads(saved.file(NGRAMS).read_bytes()), arrays["idf"], cleaning)
+        return cls(features, arrays["weight"], arrays["bias"])
+
+    def clean(self, text: str) -> str:
+        return self.features.clean(text)
+
+    def words(self, text: str) -> list[str]:
+        return self.features.words(self.clean(text))
 
     def logits(self, texts: Sequence[str]) -> Floats:
         return np.asarray(self.features(texts) @ self.weight + self.bias)
-
-    def words(self, text: str) -> list[str]:
-        return self.features.words(clean(text))

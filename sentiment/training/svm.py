@@ -1,58 +1,92 @@
 """Fits the linear baselines."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors.numpy import save
+from numpy.typing import NDArray
+from safetensors.numpy import save_file
+from scipy.sparse import csr_matrix
 from sklearn.svm import LinearSVC
 
-from cwsxlnet.configs.settings import Settings
+from cwsxlnet.configs.settings import FinetuneSettings, Settings
 from cwsxlnet.files.atomic import write_json
 from cwsxlnet.files.saved import WEIGHTS, Saved
-from cwsxlnet.preprocess.cleaning import clean
-from cwsxlnet.preprocess.words import WordTokenizer
-from cwsxlnet.runtime.errors import UserError
+from cwsxlnet.files.tensors import writing_safetensors
+from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import progress
-from cwsxlnet.sentiment.scoring.scores import confusion, score
-from cwsxlnet.sentiment.serving.linear import NGRAMS, MeanVector, Ngrams
+from cwsxlnet.sentiment.scoring.scores import macro_f1
+from cwsxlnet.sentiment.serving.linear import NGRAMS, MeanVector
+from cwsxlnet.sentiment.serving.ngrams import Ngrams
 from cwsxlnet.sentiment.serving.windows import Floats
 from cwsxlnet.sentiment.training.datasets import Dataset, class_weights
 from cwsxlnet.sentiment.vectors.vector_set import Vectors
+from cwsxlnet.shards.format import Ints
 
 _COSTS = (0.1, 0.3, 1.0, 3.0, 10.0)  # the SVM's C, chosen on the dev rows
+_CLASSES_AT_ONCE = 64  # liblinear and scikit-learn each hold their own copy of these classes' weights, in fp64
+_OTHERS = -1  # stands for all the classes outside a block
+
+
+class _Boundaries(NamedTuple):
+    cost: float
+    weight: NDArray[np.float32]  # a row for each feature, and a column for each class
+    bias: Floats
 
 
 def fit_linear(
     start: Saved | None, dataset: Dataset, settings: Settings, folder: Path
 ) -> tuple[Floats, dict[str, Any]]:
     """Leaves its arrays in the folder. Returns its logits on the dev rows, and the C that they chose."""
-    texts, dev_texts = ([example.text for example in rows] for rows in dataset[:2])
-    truth, dev_truth = (dataset.labels.encode(rows) for rows in dataset[:2])
+    texts, labels = [example.text for example in dataset.train], dataset.labels
     features: Ngrams | MeanVector
+    arrays: dict[str, NDArray[Any]]
     if start:
-        features = MeanVector(WordTokenizer.of(start.folder), Vectors(start).embedding())
+        vectors = Vectors(start)
+        features = MeanVector(vectors.tokenizer, vectors.embedding())
         train, arrays = features(texts), {"embedding": features.embedding}
     else:
-        features = Ngrams()
-        try:
-            train = features.tfidf.fit_transform(map(clean, texts))
-        except ValueError:
-            raise UserError("No character occurs in two training texts, so there is nothing to learn from.") from None
-        arrays = {"idf": features.tfidf.idf_}
-        write_json(folder / NGRAMS, features.tfidf.get_feature_names_out().tolist())
+        features = Ngrams.learn(texts)
+        require(len(features.keys), "No character occurs in two training texts, so there is nothing to learn from.")
+        rows, arrays = features(texts), {"idf": features.idf}
+        train = csr_matrix((rows.values, rows.columns, rows.starts), shape=(len(texts), len(features.keys)))
+        write_json(folder / NGRAMS, features.names())
+    dev, dev_truth = features([example.text for example in dataset.dev]), labels.encode(dataset.dev)
 
-    dev, labels, candidates = features(dev_texts), dataset.labels, []
-    weights = dict(enumerate(class_weights(truth, len(labels.names), settings.finetune.balance)))
-    with progress("Fitting", len(_COSTS)) as advance:
-        for cost in _COSTS:
-            svm = LinearSVC(C=cost, class_weight=weights, random_state=settings.finetune.seed).fit(train, truth)
-            weight, bias = svm.coef_.T, svm.intercept_
-            if len(labels.names) == 2:  # one boundary serves both classes
-                weight, bias = weight * [0, 1], bias * [0, 1]
-            merit = score(confusion(dev_truth, (dev @ weight + bias).argmax(1), labels), labels)["macro_f1"]
-            candidates.append((merit, cost, weight, bias))
+    def dev_logits(boundaries: _Boundaries) -> Floats:
+        return np.asarray(dev @ boundaries.weight + boundaries.bias)
+
+    svm = _OneAgainstTheRest(train, labels.encode(dataset.train), len(labels.names), settings.finetune)
+    with progress("Fitting", len(_COSTS) * len(svm.blocks)) as advance:
+        candidates = (svm.fit(cost, advance) for cost in _COSTS)  # lazily, so that only the best stays in memory
+        best = max(candidates, key=lambda candidate: macro_f1(dev_truth, dev_logits(candidate).argmax(1)))
+    with writing_safetensors(folder / WEIGHTS):
+        save_file(arrays | {"weight": best.weight, "bias": best.bias}, folder / WEIGHTS)
+    return dev_logits(best), {"C": best.cost}
+
+
+class _OneAgainstTheRest:
+    """Each class's boundary is independent of the others', so they are found a block of classes at a time."""
+
+    def __init__(self, features: Any, truth: Ints, classes: int, settings: FinetuneSettings) -> None:
+        self._features, self._truth, self._classes, self._seed = features, truth, classes, settings.seed % 2**32
+        self._class_weights = dict(enumerate(class_weights(truth, classes, settings.balance))) | {_OTHERS: 1.0}
+        present = np.unique(truth)
+        require(len(present) > 1, "The training rows that are left all have one label.")
+        self.blocks = np.array_split(present, math.ceil(len(present) / _CLASSES_AT_ONCE))
+
+    def fit(self, cost: float, advance: Callable[[], None]) -> _Boundaries:
+        weight = np.zeros((self._features.shape[1], self._classes), np.float32)
+        bias = np.full(self._classes, -1.0)  # the SVM's "no", for a class whose only text went to the dev rows
+        for block in self.blocks:
+            svm = LinearSVC(C=cost, class_weight=self._class_weights, random_state=self._seed)
+            svm.fit(self._features, np.where(np.isin(self._truth, block), self._truth, _OTHERS))
+            if len(block) == 2:  # one boundary serves both classes
+                weight[:, block[1]], bias[block] = svm.coef_[0], (0, svm.intercept_[0])
+            else:
+                in_block = svm.classes_ != _OTHERS
+                weight[:, block], bias[block] = svm.coef_[in_block].T, svm.intercept_[in_block]
             advance()
-    _, cost, weight, bias = max(candidates, key=lambda candidate: candidate[0])
-    (folder / WEIGHTS).write_bytes(save(arrays | {"weight": np.ascontiguousarray(weight), "bias": bias}))
-    return dev @ weight + bias, {"C": cost}
+        return _Boundaries(cost, weight, bias)
