@@ -32,15 +32,20 @@ def parameter_groups(parameters: Named, rate: float, word_bias_rate: float, weig
 def finetuning_groups(network: nn.Module, settings: FinetuneSettings) -> list[Group]:
     """The rate falls from the top layer down to the embeddings. Where it is 0, no gradient is worked out."""
     encoder, head = network.get_submodule("encoder"), network.get_submodule("head")
-    embeddings = [named for named in encoder.named_parameters() if not named[0].startswith("layers.")]
+    embeddings = [(name, weight) for name, weight in encoder.named_parameters() if not name.startswith("layers.")]
     layers = [list(layer.named_parameters()) for layer in getattr(encoder, "layers", [])]  # word vectors have none
     frozen = round(settings.frozen * len(layers))
-    learning = (layers[frozen:] if frozen else [embeddings, *layers]) if settings.learning_rate else []
+    learning = layers[frozen:] if frozen else [embeddings, *layers]
+    if not settings.learning_rate:
+        learning = []
 
-    rest, groups = (settings.word_bias_learning_rate, settings.weight_decay), []
+    def groups_of(parameters: Named, rate: float) -> list[Group]:
+        return parameter_groups(parameters, rate, settings.word_bias_learning_rate, settings.weight_decay)
+
+    groups = []
     for depth, parameters in enumerate(reversed(learning)):
-        groups += parameter_groups(parameters, settings.learning_rate * settings.layer_decay**depth, *rest)
-    groups += parameter_groups(head.named_parameters(), settings.head_learning_rate, *rest)
+        groups += groups_of(parameters, settings.learning_rate * settings.layer_decay**depth)
+    groups += groups_of(head.named_parameters(), settings.head_learning_rate)
     network.requires_grad_(False)
     for group in groups:
         for parameter in group["params"]:
@@ -59,6 +64,11 @@ def set_rates(groups: list[Group], share: float) -> None:
         group["lr"] = group["peak_lr"] * share
 
 
-def seed_step(*keys: int) -> None:
+def step_seed(*keys: int) -> int:
     """Seeding each step leaves no random state for a checkpoint to hold."""
-    torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+    return int(np.random.SeedSequence(keys).generate_state(1)[0])
+
+
+def seed_step(*keys: int) -> None:
+    """For a process of our own. Elsewhere, `seeding.seeded` gives the caller's random state back."""
+    torch.manual_seed(step_seed(*keys))

@@ -10,7 +10,6 @@ import numpy as np
 from more_itertools import chunked
 
 from cwsxlnet.files.saved import Saved
-from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.sentiment.serving.calibration import softmax
 from cwsxlnet.sentiment.serving.labels import Labels
 from cwsxlnet.sentiment.serving.windows import Floats
@@ -22,6 +21,10 @@ _PASSAGE_WORDS = 200  # a longer text is explained in parts, or the work would g
 
 
 class Scorer(Protocol):
+    """Its methods take raw texts. It holds all that it needs in memory, and pickles."""
+
+    def clean(self, text: str) -> str: ...
+
     def logits(self, texts: Sequence[str]) -> Floats:
         """A row for each text, none of which is empty."""
 
@@ -39,6 +42,8 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Classifier:
+    """Once loaded it needs its folder no longer. It pickles whole, for process pools, Ray and Spark."""
+
     scorer: Scorer
     labels: Labels
     temperature: float = 1.0
@@ -63,7 +68,7 @@ class Classifier:
     def probabilities(self, texts: Sequence[str]) -> Floats:
         """A row for each text and a column for each label. An empty text's row is NaN."""
         found = np.full((len(texts), len(self.labels.names)), np.nan)
-        if filled := [number for number, text in enumerate(texts) if clean(text)]:
+        if filled := [number for number, text in enumerate(texts) if self.scorer.clean(text)]:
             found[filled] = softmax(self.scorer.logits([texts[number] for number in filled]) / self.temperature)
         return found
 
@@ -73,13 +78,15 @@ class Classifier:
         words = self.scorer.words(text)
         if np.isnan(whole[0]):
             return []
+        label = whole.argmax()
         weights: list[float] = []
         for passage in chunked(words, _PASSAGE_WORDS):
             without = ["".join(passage[:place] + passage[place + 1 :]) for place in range(len(passage))]
             # With no word left, there is nothing to go on.
-            odds = np.nan_to_num(self.probabilities(["".join(passage), *without]), nan=1 / len(whole)).clip(1e-300)
-            log_odds = np.log(odds[:, whole.argmax()] / np.delete(odds, whole.argmax(), 1).sum(1))
-            weights += ((log_odds[0] - log_odds[1:]) * len(passage) / len(words)).tolist()
+            found = np.nan_to_num(self.probabilities(["".join(passage), *without]), nan=1 / len(whole)).clip(1e-300)
+            log_odds = np.log(found[:, label] / np.delete(found, label, 1).sum(1))
+            falls = log_odds[0] - log_odds[1:]
+            weights += (falls * len(passage) / len(words)).tolist()
         return [(word, weight) for word, weight in zip(words, weights, strict=True) if not word.isspace()]
 
     def _prediction(self, row: Floats) -> Prediction:

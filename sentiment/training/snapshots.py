@@ -1,64 +1,86 @@
-"""Where fine-tuning has got to, in one file. The batches and the dropout are functions of the step."""
+"""Where a fine-tuning has got to, on disk. The two latest states are kept, each with its checksum in its name."""
 
+import json
 import logging
 import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
-from cwsxlnet.files.atomic import replacing
-from cwsxlnet.model.weights import assign, load_tensors, save_tensors
+from cwsxlnet.configs.resuming import carries_on, changed_settings
+from cwsxlnet.files.atomic import flush
+from cwsxlnet.files.folders import checksum
+from cwsxlnet.files.outputs import OutputFolder
+from cwsxlnet.files.tensors import writing_safetensors
 
 log = logging.getLogger(__name__)
 
+SNAPSHOTS = "snapshots"
+Arrays = dict[str, NDArray[Any]]
 
-class Snapshot:
-    def __init__(self, folder: Path, job: str, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        """Takes up this job's snapshot if the folder has one, and otherwise empties the folder."""
-        self._path, self._network, self._optimizer = folder / f"snapshot-{job}.safetensors", network, optimizer
-        self.step, self.best_epoch = 0, 0
-        self.best: dict[str, Tensor] = {}
-        self._merit: list[float] = []
-        if self._path.exists():
-            self._restore()
-            log.info("Carrying on from step %d.", self.step)
-            return
-        if any(folder.glob("snapshot-*")):
-            log.info("The model, data or settings have changed since this job stopped, so it starts again.")
-        shutil.rmtree(folder)
-        folder.mkdir()
 
-    def keep_if_best(self, epoch: int, merit: list[float], **more: Tensor) -> None:
-        if merit > self._merit:
-            self.best_epoch, self._merit = epoch, merit
-            self.best = {name: p.detach().to("cpu", copy=True) for name, p in self._network.named_parameters()} | more
+@dataclass(frozen=True)
+class Recipe:
+    """All that a classifier is made from. The model and the rows are given by their fingerprints."""
 
-    def save(self) -> None:
-        adam = self._optimizer.state_dict()["state"]
-        tensors = {
-            "progress": torch.tensor([self.step, self.best_epoch, *self._merit], dtype=torch.float64),
-            **dict(self._network.named_parameters("now")),
-            **{f"best.{name}": tensor for name, tensor in self.best.items()},
-            **{f"adam.{number}.{name}": tensor for number, state in adam.items() for name, tensor in state.items()},
+    model: str
+    train: str
+    dev: str
+    settings: Mapping[str, Any]  # those that its head uses
+
+    def differences(self, now: "Recipe") -> list[str]:
+        changed = {
+            "another model": self.model != now.model,
+            "other training rows": self.train != now.train,
+            "other dev rows": self.dev != now.dev,
         }
-        with replacing(self._path) as partial:
-            save_tensors(tensors, partial)
+        in_both = {key: value for key, value in self.settings.items() if key in now.settings}
+        return [phrase for phrase, differs in changed.items() if differs] + changed_settings(in_both, now.settings)
 
-    def delete(self) -> None:
-        for path in self._path.parent.glob("*snapshot-*"):  # a killed job may have left half of one
+
+class Snapshots:
+    def __init__(self, building: Path, recipe: Recipe) -> None:
+        self._folder, self._recipe = building / SNAPSHOTS, recipe
+
+    def take_up(self, out: OutputFolder) -> None:
+        """Leaves only this job's states, the latest of them whole. Another job's go only with --overwrite."""
+        for path in reversed(saved_states(self._folder.parent)):
+            if path.stem.endswith(checksum(path)):
+                with safe_open(path, "numpy") as file:
+                    earlier = Recipe(**json.loads(file.metadata()["recipe"]))
+                if not carries_on(out.path, earlier.differences(self._recipe), out.overwrite):
+                    log.info("Starting again, in place of the job that stopped here.")
+                    self.delete()
+                return
+            log.warning("%s is damaged. Going back to the state before it, or else to the start.", path)
             path.unlink()
 
-    def _restore(self) -> None:
-        tensors, adam = load_tensors(self._path), self._optimizer.state_dict()
-        step, best_epoch, *self._merit = tensors["progress"].tolist()
-        self.step, self.best_epoch = int(step), int(best_epoch)
-        assign(self._network, tensors, "now")
-        for key, tensor in tensors.items():
-            part, _, name = key.partition(".")
-            if part == "best":
-                self.best[name] = tensor
-            elif part == "adam":
-                number, moment = name.split(".")
-                adam["state"].setdefault(int(number), {})[moment] = tensor
-        self._optimizer.load_state_dict(adam)
+    def latest(self) -> Arrays | None:
+        paths = saved_states(self._folder.parent)
+        return load_file(paths[-1]) if paths else None
+
+    def save(self, arrays: Arrays) -> None:
+        for older in saved_states(self._folder.parent)[:-1]:
+            older.unlink()  # first, so that the disk never holds three
+        self._folder.mkdir(exist_ok=True)
+        unfinished = self._folder / "unfinished"
+        try:
+            with writing_safetensors(unfinished):
+                save_file(arrays, unfinished, {"recipe": json.dumps(asdict(self._recipe))})
+            flush(unfinished)
+            unfinished.rename(self._folder / f"step-{int(arrays['step']):09d}-{checksum(unfinished)}.safetensors")
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def saved_states(building: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(building.glob(f"{SNAPSHOTS}/step-*.safetensors"))

@@ -12,9 +12,8 @@ from cwsxlnet import Classifier
 from cwsxlnet.cli.main import main
 from cwsxlnet.files.folders import checksum
 from cwsxlnet.files.readers.labelled import Example
-from cwsxlnet.model.hardware import best_device
 from cwsxlnet.sentiment.serving.labels import Labels
-from cwsxlnet.sentiment.training import fitting
+from cwsxlnet.sentiment.training import fitting, loop
 from cwsxlnet.sentiment.training.datasets import Dataset, class_weights, describe
 from tests.support import reviews, write_csv
 
@@ -96,7 +95,7 @@ def test_a_batch_in_parts_has_the_gradient_of_a_whole_one(cli, pretrained, tmp_p
 
     with register_optimizer_step_pre_hook(record):
         cli(*words, "--out", tmp_path / "whole")
-        monkeypatch.setitem(fitting._PASS_SIZE, best_device().type, 4_000)  # a few rows, so the parts are unequal
+        monkeypatch.setattr(fitting.Fit, "_tokens_per_pass", lambda fit: 125)  # a few rows, so the parts are unequal
         cli(*words, "--out", tmp_path / "parts")
     whole, parts = gradients
     torch.testing.assert_close(parts, whole, rtol=1e-4, atol=1e-6)
@@ -115,7 +114,7 @@ def test_only_a_rare_class_is_lifted():
 
 
 def test_mistakes_are_refused_before_training(refusal, pretrained, classifier, shards, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "Fit", None)
+    monkeypatch.setattr(loop, "Fit", None)
     good, odd = write_csv(tmp_path / "good.csv", reviews(40, 0)), write_csv(tmp_path / "odd.csv", [("还行", "中评")])
 
     def finetune(model=pretrained, train=good, out=tmp_path / "out", *more):
