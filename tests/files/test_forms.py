@@ -101,7 +101,7 @@ def test_an_odd_label_does_not_make_a_header(tmp_path, label):
 
 
 def test_a_file_in_order_of_label_may_leave_commas_unquoted_too(tmp_path):
-    rows = [(f"{number}号{text}", label) for label in "01" for number in range(20) for text in WITH_COMMAS]
+    rows = [(f"{number}号{text}{number}次", label) for label in "01" for number in range(20) for text in WITH_COMMAS]
     assert pairs(save(tmp_path, "a.txt", "".join(f"{text},{label}\n" for text, label in rows))) == rows
 
 
