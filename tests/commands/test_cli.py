@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import packages_distributions
 
 from tests.support import ROOT
@@ -16,3 +17,16 @@ def test_help_imports_nothing_heavy():
 def test_no_launcher_file_hides_a_library():
     libraries = {*packages_distributions(), *sys.stdlib_module_names}
     assert not {path.stem for path in (ROOT / "launcher").glob("[!_]*.py")} & libraries
+
+
+def test_version(cli):
+    assert cli("--version").split() == [
+        "cwsxlnet",
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"],
+    ]
+
+
+def test_importing_the_api_loads_no_training_library():
+    code = "import sys; from cwsxlnet import api; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not imported & {"torch", "ray", "deepspeed", "transformers", "sklearn", "gensim"}

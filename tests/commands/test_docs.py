@@ -1,5 +1,6 @@
 """The manual's commands, run as a user would: from an installed wheel, beside a `model.py` of their own."""
 
+import os
 import re
 import shlex
 import shutil
@@ -14,14 +15,16 @@ from typer.main import get_command
 
 from cwsxlnet.cli.main import app
 from tests.commands.test_import import save_bert
-from tests.support import ROOT, SMALL, reviews, write_csv
+from tests.support import BIN, ROOT, SMALL, reviews, write_csv
+
 
 # Only the sizes differ from the docs'. An imported model has its own.
-SHRINK = {
-    "pretrain": ["train.steps=2", "train.eval_batches=1"],
-    "finetune": ["finetune.epochs=1", "finetune.filters=8"],
-    "word2vec": ["word2vec.epochs=1"],
-}
+def smaller(words):
+    if "pretrain" in words or "launcher/pretrain.py" in words:
+        return [*SMALL * ("--init" not in words), "train.steps=2", "train.eval_batches=1"]
+    if "finetune" in words and "tfidf" not in words:
+        return ["finetune.epochs=1", *["finetune.filters=8"] * ("vectors" in words)]
+    return ["word2vec.epochs=1"] * ("word2vec" in words)
 
 
 def code_blocks(page, language):
@@ -46,7 +49,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture
 def desk(tmp_path, home, segmenter, corpus, train_table):
-    """The files that the docs speak of. Folders named like the two hub ids stand in for downloads."""
+    """The files that the docs speak of. A folder named like the hub id stands in for a download."""
     (tmp_path / "corpus").mkdir()
     shutil.copy(corpus, tmp_path / "corpus")
     shutil.copy(home / "gold.txt", tmp_path)
@@ -56,27 +59,40 @@ def desk(tmp_path, home, segmenter, corpus, train_table):
     for row in ["评论"], ["房间很干净"]:
         book.active.append(row)
     book.save(tmp_path / "reviews.xlsx")
-    shutil.copytree(segmenter, tmp_path / "LTP" / "legacy")
     save_bert(tmp_path / "google-bert" / "bert-base-chinese", corpus, num_hidden_layers=6)
     (tmp_path / "model.py").write_text("raise SystemExit('This is the user’s own module.')\n", "utf-8")
     return tmp_path
 
 
-@pytest.mark.parametrize("name", ["docs/commands.md", "docs/light.md"])
-def test_the_commands_run_in_order_from_a_wheel(name, programs, desk):
-    def call(program, *words):
-        done = subprocess.run([programs / program, *words], cwd=desk, capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, f"{words}\n{done.stderr}"
-        return done.stdout
+def call(desk, program, *words):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(desk / "no-cache")}
+    done = subprocess.run([program, *words], cwd=desk, env=offline, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, f"{words}\n{done.stderr}"
+    return done.stdout
 
-    assert call("python", "-c", "import cwsxlnet; print(cwsxlnet.__file__)").startswith(str(programs.parent))
-    lines = "".join(code_blocks(ROOT / name, "sh")).splitlines()
-    for program, command, *words in map(shlex.split, lines):
-        sizes = SMALL * (command == "pretrain" and "--init" not in words)
-        call(program, command, *words, *sizes, *SHRINK.get(command, []))
-    assert lines
-    for program in code_blocks(ROOT / name, "python"):
-        assert call("python", "-c", program)
+
+@pytest.mark.parametrize("name", ["docs/commands.md", "docs/light.md", "docs/python.md"])
+def test_the_commands_run_in_order_from_a_wheel(name, programs, desk):
+    assert call(desk, programs / "python", "-c", "import cwsxlnet as c; print(c.__file__)").startswith(
+        str(programs.parent)
+    )
+    lines, snippets = "".join(code_blocks(ROOT / name, "sh")).splitlines(), code_blocks(ROOT / name, "python")
+    assert lines or snippets
+    for program, *words in map(shlex.split, lines):
+        call(desk, programs / program, *words, *smaller(words))
+    for snippet in snippets:
+        assert call(desk, programs / "python", "-c", snippet)
+
+
+def test_the_readmes_commands_run_on_your_own_files_without_a_hub(desk):
+    english, chinese = (code_blocks(ROOT / name, "sh")[1] for name in ("README.md", "README.zh.md"))
+    assert english == chinese and "--exclude" in english
+    (desk / "launcher").symlink_to(ROOT / "launcher")
+    for program, *words in map(shlex.split, english.splitlines()):
+        call(desk, BIN / program, *words, *smaller(words))
+    (snippet,) = code_blocks(ROOT / "README.md", "python")
+    assert call(desk, BIN / "python", "-c", snippet).split()[0] in ("好评", "差评")
+    assert openpyxl.load_workbook(desk / "predictions.xlsx").active["A2"].value == "房间很干净"
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

@@ -8,6 +8,7 @@ Run it once when a format version is released. A stored version is never made ag
 import json
 import os
 import random
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -22,9 +23,15 @@ PRETRAINING = [
     *("--config", "tiny", *SMALL, "model.d_model=16", "model.d_inner=16", "model.n_layer=1"),
     *("train.steps=34", "train.checkpoint_every=30", "train.learning_rate=1e-2"),
 ]
-FINETUNING = ["finetune.window=32", "finetune.batch_size=8", "finetune.head_learning_rate=1e-2", "finetune.gru_units=4"]
-LIGHT = ["word2vec.dimensions=8", "finetune.filters=4", "finetune.lstm_units=4"]
-STARTS = {"xlnet": ["model"], "bert": ["imported"], "light": ["vectors"], "svm": ["vectors", "--head", "svm"]}
+NETWORK = ["finetune.window=32", "finetune.batch_size=8", "finetune.head_learning_rate=1e-2"]
+STARTS = {
+    "xlnet": ["model", *NETWORK, "finetune.gru_units=4"],
+    "bert": ["imported", *NETWORK, "finetune.gru_units=4"],
+    "light": ["vectors", *NETWORK, "finetune.filters=4", "finetune.lstm_units=4"],
+    "svm": ["vectors", "--head", "svm"],
+    "tfidf": ["tfidf"],
+}
+EXPORTS = {"onnx": "light", "onnx-xlnet": "xlnet", "onnx-bert": "bert"}
 
 
 def make(out):
@@ -42,10 +49,11 @@ def make(out):
     Path("run/model").rename("model")
     shutil.rmtree(max(Path("run/checkpoints").iterdir()))
     run("import", "source", "--out", "imported", "--segmenter", "jieba", "--layers", 1)
-    run("word2vec", "corpus.txt", "--out", "vectors", "--workers", 1, *LIGHT)
-    for name, start in (STARTS | {"tfidf": ["tfidf"]}).items():
-        run("finetune", "--model", *start, "--train", "train.csv", "--out", f"classifiers/{name}", *FINETUNING)
-    run("export", "classifiers/light", "--out", "classifiers/onnx")
+    run("word2vec", "corpus.txt", "--out", "vectors", "--workers", 1, "word2vec.dimensions=8")
+    for name, start in STARTS.items():
+        run("finetune", "--model", *start, "--train", "train.csv", "--out", f"classifiers/{name}")
+    for name, source in EXPORTS.items():
+        run("export", f"classifiers/{source}", "--out", f"classifiers/{name}")
 
     expected = {
         "documents": run("inspect", "shards", "--text").stdout.splitlines(),
@@ -58,8 +66,12 @@ def make(out):
             for folder in sorted(Path("classifiers").iterdir())
         },
     }
+    for manifest in Path().rglob("manifest.json"):  # TensorBoard's file names hold the host's
+        manifest.write_text(
+            re.sub(r'"tensorboard/[^"]*"', '"tensorboard/events"', manifest.read_text("utf-8")), "utf-8"
+        )
     for name in "shards", "run", "model", "imported", "vectors", "classifiers":
-        shutil.copytree(name, out / name, ignore=shutil.ignore_patterns("tensorboard"))  # its files name the host
+        shutil.copytree(name, out / name, ignore=shutil.ignore_patterns("tensorboard"))
     (out / "expected.json").write_text(json.dumps(expected, ensure_ascii=False, indent=1) + "\n", "utf-8")
 
 

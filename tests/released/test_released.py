@@ -46,8 +46,15 @@ def test_vectors_have_their_neighbours_and_train_on(cli, stored, expected, corpu
 
 @pytest.mark.parametrize("start", ["model", "imported", "vectors"])
 def test_each_start_can_be_fine_tuned(cli, stored, start, train_table, tmp_path):
-    cli("finetune", "--model", stored / start, "--train", train_table, "--out", tmp_path / "out", "finetune.epochs=1")
-    assert Classifier.load(tmp_path / "out").predict(["房间很干净"])[0].label in ("好评", "差评")
+    schedule = [
+        "finetune.epochs=6",
+        "finetune.patience=6",
+        "finetune.learning_rate=1e-2",
+        "finetune.head_learning_rate=3e-3",
+    ]
+    cli("finetune", "--model", stored / start, "--train", train_table, "--out", tmp_path / "out", *schedule)
+    found = Classifier.load(tmp_path / "out").predict(["房间很干净，早餐真不错。", "房间很糟糕，早餐真失望。"])
+    assert [result.label for result in found] == ["好评", "差评"]
 
 
 def test_classifiers_give_their_probabilities(stored, expected):
