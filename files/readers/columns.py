@@ -24,6 +24,7 @@ VERDICTS = frozenset(
 )
 
 LONGEST_LABEL = 32
+_LONGEST_CHINESE_LABEL = 12
 SENTENCE_MARK = re.compile("[，。！？]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _WORDS = re.compile(r"[\u3400-\u9fff]|[A-Za-z] [A-Za-z]")
@@ -74,6 +75,8 @@ def is_categorical(values: list[str]) -> bool:
     if not values or max(map(len, values)) > LONGEST_LABEL or _mostly(SENTENCE_MARK, values):
         return False
     kinds = set(values)
+    if sum(len(kind) > _LONGEST_CHINESE_LABEL and not kind.isascii() for kind in kinds) > len(kinds) / 2:
+        return False  # texts that happen to repeat
     return len(kinds) <= len(values) / 2 or (len(kinds) <= 2 and all(map(is_labelish, kinds)))
 
 

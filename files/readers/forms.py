@@ -24,7 +24,7 @@ from cwsxlnet.files.readers.lines import (
     read_start,
 )
 from cwsxlnet.files.readers.markup import TEXT_TAG
-from cwsxlnet.files.readers.records import starts_json_stream
+from cwsxlnet.files.readers.records import ROW_LINE, has_row_lines, starts_json_stream
 from cwsxlnet.files.readers.sources import File, InMemory, Input, Pipe
 from cwsxlnet.runtime.errors import require
 
@@ -37,6 +37,7 @@ class Format(Enum):
     JSON_LINES = "JSON Lines"
     JSON = "JSON"
     PYTHON_LINES = "a Python dict a line"
+    ROW_LINES = "a list or tuple a line"
     FASTTEXT = "fastText's __label__ lines"
     TAGGED = "texts between tags"
     XLSX = "an xlsx workbook"
@@ -52,7 +53,8 @@ _BY_SUFFIX = {".xlsx": Format.XLSX, ".xlsm": Format.XLSX, ".parquet": Format.PAR
 _BY_LINE_START = {
     Format.JSON_LINES: re.compile(r'\s*\{\s*"[^"]*"\s*:'),
     Format.PYTHON_LINES: re.compile(r"\s*\{\s*'[^']*'\s*:.*\}\s*$"),
-    Format.FASTTEXT: re.compile(r"__label__\S|.*\s__label__\S+\s*$"),
+    Format.ROW_LINES: ROW_LINE,
+    Format.FASTTEXT: re.compile(r"__label__[^\s,]+[ \t][^\t]*$|[^\t]*\s__label__\S+\s*$"),
 }
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 DELIMITED_SUFFIXES = (".csv", ".tsv", ".xls")  # many an export named .xls is text
@@ -125,10 +127,14 @@ def _resolve_file(file: File, options: ReadOptions, is_table: bool) -> Form:
         return Form(file, binary)
     encoding = options.encoding or encoding_of(file.name, start)
     text = decode_start(start, encoding, file.name)
-    if starts_json_stream(text) or (suffix in _JSON_SUFFIXES and text.lstrip().startswith("[")):
+    if starts_json_stream(text) or (suffix in _JSON_SUFFIXES and _is_one_array(text)):
         return Form(file, Format.JSON, encoding)
     head, lines = peek(read_lines(file.path, encoding), len)
     return _resolve_lines(Form(file, Format.PLAIN, encoding, head, lines), suffix, options, is_table)
+
+
+def _is_one_array(start: str) -> bool:
+    return start.lstrip().startswith("[") and not has_row_lines(start)
 
 
 def _resolve_pipe(pipe: Pipe, options: ReadOptions, is_table: bool) -> Form:
@@ -172,13 +178,13 @@ def _resolve_lines(form: Form, suffix: str, options: ReadOptions, is_table: bool
 def _format_of_lines(form: Form, suffix: str) -> Format | None:
     """Those that show in how the lines begin."""
     written = [line for line in form.head[:100] if not line.isspace()]
-    if suffix in (".csv", ".tsv"):
-        return None
     for format, pattern in _BY_LINE_START.items():
         if sum(bool(pattern.match(line)) for line in written[:20]) > len(written[:20]) / 2:
             return format
     if suffix in _JSON_SUFFIXES:
         return Format.JSON_LINES
+    if suffix in (".csv", ".tsv"):
+        return None
 
     start = re.sub(r"^\s*(<\?xml.*?\?>)?\s*", "", "".join(written))
     require(suffix != ".xls" or not start.startswith("<"), f"{form.name} is a web page or XML. Save it as .xlsx.")

@@ -16,10 +16,16 @@ from cwsxlnet.files.readers.columns import (
     is_code,
     is_labelish,
     is_number,
+    name_key,
 )
 
 HEADER_ROWS = 20  # the header is among the first rows that hold anything
 _ROWS_OF_A_PATTERN = 5
+# Of columns that are neither text nor label by their name alone.
+_USUAL_NAMES = frozenset(
+    "id title name user username author date time url question answer "
+    "序号 编号 标题 题目 昵称 用户 用户名 用户昵称 作者 日期 时间 评论时间 发布时间 链接 商品名称".split()
+)
 
 
 def find_header(rows: Sequence[list[Any]], options: ReadOptions) -> tuple[int | None, int]:
@@ -56,6 +62,8 @@ def _stands_out(cell: str, values: list[str]) -> bool:
     label = label_name(cell)  # empty for NaN and the like
     if not label or not values or is_labelish(label) or cell in values:
         return False
+    if name_key(cell) in _USUAL_NAMES:
+        return True
     if all(map(is_number, values)) or (len(values) >= HEADER_ROWS and is_categorical(values)):
         return True
     heads_codes = all(map(is_code, values)) and not any(map(str.isdigit, cell))

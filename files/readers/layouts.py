@@ -24,8 +24,9 @@ from cwsxlnet.files.readers.header import HEADER_ROWS
 
 NO_DELIMITER = "none"
 _USUAL = ("\t", ";", ",")  # in a tie, the one that is rarest inside a text wins
-_ODD = re.compile(r"[!#$%&^_|+]{3,}|\|+|\x01")  # such as _!_
-_ALSO_PUNCTUATION = (",", ";", "|", " ")
+_ODD = re.compile(r"[!#$%&@^_|+]{3,}|\|+|::+|\x01")  # such as _!_
+_ALSO_PUNCTUATION = (",", ";", "|", "::")
+_MOSTLY_PUNCTUATION = (" ", "，")
 _LABEL_SHAPE = re.compile(r"[-+]?\w[\w\-./&, ]*")
 _SAMPLE_RECORDS = 200
 _NEARLY_ALL = 0.9
@@ -47,10 +48,12 @@ def find_layout(head: list[str], suffix: str, options: ReadOptions, is_table: bo
     if asked and (asked in lines[0] or _share(asked in line for line in lines) >= 0.5):
         delimiters, is_table = [asked], True
     else:
-        delimiters = [*_USUAL, *dict.fromkeys(_ODD.findall(lines[0][:1_000])), " "]
+        delimiters = [*_USUAL, *dict.fromkeys(_ODD.findall(lines[0][:1_000])), *_MOSTLY_PUNCTUATION]
 
     for delimiter in delimiters:
-        if (delimiter != " " or asked) and (layout := _by_header(lines, delimiter, suffix, options, is_table)):
+        if (delimiter not in _MOSTLY_PUNCTUATION or delimiter == asked) and (
+            layout := _by_header(lines, delimiter, suffix, options, is_table)
+        ):
             return layout
     if is_table and name_key(lines[0].strip().strip('"')) in TEXT_NAMES and not _has_title(lines, options):
         return Layout(",", 1)
@@ -126,7 +129,7 @@ def _by_values(lines: list[str], delimiter: str, options: ReadOptions, is_asked:
     columns = [column(body, index) for index in range(width)]
     prose = [index for index, values in enumerate(columns) if is_prose(values)]
     full = [values for index, values in enumerate(columns) if index not in prose and len(values) >= 0.8 * len(body)]
-    is_numbered = delimiter != " " and any(name.isdigit() for name in options.text_columns)
+    is_numbered = delimiter not in _MOSTLY_PUNCTUATION and any(name.isdigit() for name in options.text_columns)
     if not prose or not (is_asked or is_numbered or _shows_a_table(delimiter, full, [columns[i] for i in prose])):
         return None
     return _layout(delimiter, width, prose, rows) if cut is None else _mending(delimiter, width, cut, body)
@@ -152,16 +155,19 @@ def _cut_column(rows: Cells, top: list[str], delimiter: str) -> int | None:
 
 def _shows_a_table(delimiter: str, others: Cells, prose: Cells) -> bool:
     labels = [set(values) for values in others if is_categorical(values) and all(map(_LABEL_SHAPE.fullmatch, values))]
-    if delimiter == " ":
-        return len(prose) == 1 and any(all(v in ("-1", "0", "1") or _is_verdict(v) for v in kinds) for kinds in labels)
+    if delimiter in _MOSTLY_PUNCTUATION:
+        is_signed = any(kinds <= {"-1", "0", "1"} for kinds in labels)
+        is_worded = delimiter == " " and any(all(map(_is_verdict, kinds)) for kinds in labels)
+        return len(prose) == 1 and (is_signed or is_worded)
     if delimiter in _ALSO_PUNCTUATION:
         # Texts that are punctuated in Chinese have no other use for the mark.
-        is_foreign = delimiter != "|" and any(_share("，" in text for text in texts) > 0.5 for texts in prose)
-        return any(
-            all(_is_verdict(v) or (v.isascii() and " " not in v) for v in kinds) or (is_foreign and len(kinds) > 1)
-            for kinds in labels
-        )
+        is_foreign = delimiter in _USUAL and any(_share("，" in text for text in texts) > 0.5 for texts in prose)
+        return any(all(map(_is_never_a_clause, kinds)) or (is_foreign and len(kinds) > 1) for kinds in labels)
     return bool(labels) or (len(prose) == 1 and any(all(map(is_code, values)) for values in others))
+
+
+def _is_never_a_clause(value: str) -> bool:
+    return _is_verdict(value) or (value.isascii() and " " not in value)
 
 
 def _is_verdict(value: str) -> bool:

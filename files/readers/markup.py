@@ -10,7 +10,7 @@ from cwsxlnet.files.readers.leftovers import tidy
 from cwsxlnet.files.readers.lines import too_long, undecodable
 from cwsxlnet.runtime.errors import UserError
 
-TEXT_TAG = re.compile(r"<(review|comment|sentence|text)[ >]")
+TEXT_TAG = re.compile(r"<((?:review|comment|sentence|text)(?=[ >])|\w+(?=[^<>]*\s(?:label|sentiment|polarity)=))")
 _ATTRIBUTE = re.compile(r"""\b(\w{1,64})\s*=\s*(["'])(.*?)\2""")
 _SOGOU_FIELD = re.compile(r"<(contenttitle|content)>(.*?)</\1>", re.DOTALL)
 _SOGOU_LINE_BREAK = "\ue40c"
@@ -77,7 +77,7 @@ def tagged_records(name: str, head: list[str], lines: Iterator[str]) -> Records:
             yield Unreadable(name, number, f"its <{tag}> holds other elements, not a text", element)
         else:
             attributes = {key: value for key, _, value in _ATTRIBUTE.findall(opening)}
-            yield number, attributes | {tag: body.strip()}
+            yield number, attributes | {"text": body.strip()}
 
 
 def _elements(name: str, lines: Iterator[str], tag: str, closing: str = "") -> Iterator[tuple[int, str]]:

@@ -16,6 +16,8 @@ from cwsxlnet.runtime.errors import UserError, headline, require
 
 # An array of objects, rows or texts, or an object that is spread over lines.
 _JSON_STREAM = re.compile(r'\s*(\[\s*\{\s*"|\[\s*\[\s*"|\[\s*"[^"]*"\s*,|[\[{]\s*?\n\s*"|\{\s*"[^"]*"\s*:\s*\[\s*?\n)')
+_VALUE = r"""\s*("([^"\\]|\\.)*+"|'([^'\\]|\\.)*+'|[-+.\de]++|True|False|None)\s*"""
+ROW_LINE = re.compile(rf"[\[(]{_VALUE}(,{_VALUE})++[\])],?\s*$")  # such as ('很好', 1)
 _DEEPEST = 200
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: ,(?= ))?")
 
@@ -28,6 +30,19 @@ def json_lines(name: str, lines: Iterable[str], first_line: int = 1) -> Records:
 def python_lines(name: str, lines: Iterable[str]) -> Records:
     """What `print(record, file=f)` writes."""
     return _dict_lines(name, lines, 1, lambda line: ast.literal_eval(line.strip()), "a Python dict")
+
+
+def row_lines(name: str, lines: Iterable[str]) -> Records:
+    def parse(line: str) -> dict[str, Any]:
+        row = ast.literal_eval(line.strip().removesuffix(","))
+        return {f"column {number}": cell for number, cell in enumerate(row, 1)}
+
+    return _dict_lines(name, lines, 1, parse, "a list or tuple")
+
+
+def has_row_lines(start: str) -> bool:
+    first, _, rest = start.lstrip().partition("\n")
+    return bool(rest.strip() and ROW_LINE.match(first))
 
 
 def fasttext_lines(lines: Iterable[str]) -> Records:
@@ -52,7 +67,7 @@ def unwrapped(records: Records, options: ReadOptions) -> Records:
 
 def starts_json_stream(start: str) -> bool:
     """Whether this begins JSON that is not a record a line. Prose such as `["好", 他说]` soon breaks the grammar."""
-    if not _JSON_STREAM.match(start):
+    if not _JSON_STREAM.match(start) or has_row_lines(start):
         return False
     try:
         parser = ijson.basic_parse_coro(ijson.sendable_list(), multiple_values=True)

@@ -15,7 +15,7 @@ from cwsxlnet.files.readers.frames import is_list_of_rows, item_records, memory_
 from cwsxlnet.files.readers.header import find_header
 from cwsxlnet.files.readers.lines import HEAD_RECORDS, peek, read_pieces, read_span
 from cwsxlnet.files.readers.markup import tagged_records
-from cwsxlnet.files.readers.records import fasttext_lines, json_lines, json_values, python_lines, unwrapped
+from cwsxlnet.files.readers.records import fasttext_lines, json_lines, json_values, python_lines, row_lines, unwrapped
 from cwsxlnet.files.readers.sheets import Sheet, Uncomputed, xls_sheet, xlsx_sheet
 from cwsxlnet.files.readers.sources import File, InMemory, Pipe
 from cwsxlnet.runtime.errors import UserError, require
@@ -63,7 +63,8 @@ def open_table(form: Form, options: ReadOptions) -> Table:
     if names:
         # We named the columns of such pairs ourselves, so the names say nothing of what the labels mean.
         is_pairs = isinstance(form.input, InMemory) and is_list_of_rows(form.input.table)
-        is_nameless = (is_pairs or form.format is Format.FASTTEXT) and sorted(names) == ["label", "text"]
+        is_pairs = is_pairs and sorted(names) == ["label", "text"]
+        is_nameless = is_pairs or form.format in (Format.FASTTEXT, Format.ROW_LINES)
         return Table(form, names, [row.cells for row in sample], rows, has_header=not is_nameless)
     table = _below_header(form, sample, rows, options)
     if sheet:
@@ -97,6 +98,8 @@ def _records(form: Form, lines: Iterator[str], options: ReadOptions) -> Records:
             return json_lines(form.name, lines)
         case Format.PYTHON_LINES, _:
             return python_lines(form.name, lines)
+        case Format.ROW_LINES, _:
+            return row_lines(form.name, lines)
         case Format.FASTTEXT, _:
             return fasttext_lines(lines)
         case Format.TAGGED, _:

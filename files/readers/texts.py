@@ -43,20 +43,23 @@ def _text_row(table: Table, roles: Roles, row: Row) -> TextRow | Unreadable:
     if len(cells) != width:
         cells = padded(cells, width)
 
-    texts = []
+    texts: list[str] = []
     for index in roles.text:
         cell = cells[index]
-        if not isinstance(cell, str) and (reason := _why_no_text(table.names[index], cell, roles.is_asked)):
-            return Unreadable(table.name, row.line, reason, as_text(cell))
-        texts.append(cell if isinstance(cell, str) else text_in(cell) or "")
+        if isinstance(cell, str):
+            texts.append(cell)
+        elif problem := _why_no_text(table.names[index], cell, roles.is_asked):
+            return Unreadable(table.name, row.line, problem, as_text(cell))
+        else:
+            texts.append(text_in(cell) or "")
     text = "\n".join(filter(None, texts))
     if len(text) > MAX_RECORD_CHARACTERS:
         raise too_long(table.name, row.line)
     if roles.label is not None and isinstance(label := cells[roles.label], Uncomputed):
         return Unreadable(table.name, row.line, _uncomputed(label), text)
     for cell in cells if text in cells else [text, *cells]:
-        if isinstance(cell, str) and not cell.isascii() and (unreadable := undecodable(table.name, row.line, cell)):
-            return unreadable
+        if isinstance(cell, str) and not cell.isascii() and (damage := undecodable(table.name, row.line, cell)):
+            return damage
     return TextRow(row.line, text, cells)
 
 

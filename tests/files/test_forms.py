@@ -36,6 +36,11 @@ def filled_in(template, sentences=TWELVE, labels=("1", "0")):
         ("", "{n},{label},{text}", ("1", "-1")),
         ("", "{label} {text}", ("1", "0")),
         ("", "{text}|||{label}", ("甲类", "乙类")),
+        ("", "{n}::{label}::{text}", ("1", "0")),
+        ("", "{label}，{text}", ("1", "0")),
+        ("", "('{text}', {label})", ("1", "0")),
+        ("", '["{text}", "{label}"]', ("pos", "neg")),
+        ("", "__label__{label} , {text}", ("1", "2")),
         ("", "{label}|{text}", ("5", "1")),
         ("label,review\n", "{label},{text}", ("1", "0")),
         ("导出的评论\n\n编号;评论;情感\n", "{n};{text};{label}", ("好评", "差评")),
@@ -103,6 +108,11 @@ def test_an_odd_label_does_not_make_a_header(tmp_path, label):
 def test_a_file_in_order_of_label_may_leave_commas_unquoted_too(tmp_path):
     rows = [(f"{number}号{text}{number}次", label) for label in "01" for number in range(20) for text in WITH_COMMAS]
     assert pairs(save(tmp_path, "a.txt", "".join(f"{text},{label}\n" for text, label in rows))) == rows
+
+
+def test_other_tags_and_headers_without_numbers_below(tmp_path):
+    assert pairs(save(tmp_path, "a.txt", filled_in('<item label="{label}">{text}</item>')))[1] == (TWELVE[1], "0")
+    assert texts(save(tmp_path, "a.csv", "昵称,心得\n" + filled_in("张三,{text}"))) == TWELVE
 
 
 def test_dialogues_keep_their_speakers(tmp_path):

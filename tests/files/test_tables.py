@@ -193,7 +193,7 @@ def test_prediction_input_keeps_empty_texts(tmp_path, name, contents, expected):
         ("a.jsonl", '{"text": "好", "label": NaN}', "line 1: the label is missing"),
         ("a.json", '[{"text": "好", "label": 1}, {"te', "cut short"),
         ("a.json", '[{"text": ' + "[" * 100_000, "nested too deeply"),
-        ("a.jsonl", '["好", "pos"]\n["差", "neg"]', "several JSON arrays"),
+        ("a.jsonl", '[{"text": "好"}]\n[{"text": "差"}]', "several JSON arrays"),
         ("a.xls", "<html><table><tr><td>好</td></tr></table></html>", "Save it as .xlsx"),
         ("a.jsonl", '{"text": ["好"], "label": 1}', "not a string"),
         ("a.xlsx", as_xlsx([HEADER, *ROWS])[:-99], "not a readable xlsx"),
