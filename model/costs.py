@@ -3,6 +3,7 @@
 import torch
 
 from cwsxlnet.configs.settings import Backend, ModelSettings, Settings
+from cwsxlnet.model.attention import blocked
 
 
 def parameters(model: ModelSettings, vocab_size: int) -> int:
@@ -23,16 +24,24 @@ def state_bytes(settings: Settings, vocab_size: int, dtype: torch.dtype, ranks: 
 
 
 def activation_bytes(
-    settings: Settings, vocab_size: int, dtype: torch.dtype, backend: Backend, recompute: bool
+    settings: Settings, vocab_size: int, dtype: torch.dtype, backend: Backend, recompute: bool, on_gpu: bool = True
 ) -> float:
     """What one sequence keeps for the backward pass, roughly."""
     model, data = settings.model, settings.data
     queries, keys = data.seq_len + data.num_predict, data.mem_len + data.seq_len
-    copies_of_scores = {"triton": 0, "cpu": 1.25}.get(backend, 6)
+    # On a GPU, `reference` keeps no scores either: see `workspace_bytes`.
+    copies_of_scores = {"cpu": 1.25, "reference": 0 if on_gpu else 6}.get(backend, 0)
     layer = queries * (12 * model.d_model + 3 * model.d_inner + copies_of_scores * model.n_head * keys)
     layer += 3 * keys * model.d_model
     kept = layer + model.n_layer * queries * model.d_model if recompute else model.n_layer * layer
+    if backend == "triton":  # the targets' scores by distance and their gradient, for one layer at a time
+        kept += 2 * model.n_head * data.num_predict * 2 * keys
     return kept * dtype.itemsize + 12 * data.num_predict * vocab_size
+
+
+def workspace_bytes(backend: Backend, on_gpu: bool = True) -> int:
+    """What attention needs for a moment besides, whatever the batch's size."""
+    return blocked.BLOCK_SCORES * blocked.BYTES_PER_SCORE if on_gpu and backend == "reference" else 0
 
 
 def flops(settings: Settings, vocab_size: int) -> float:

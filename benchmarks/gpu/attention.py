@@ -3,23 +3,25 @@
 import statistics
 import time
 from collections.abc import Iterator
-from unittest import mock
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from triton.runtime.errors import OutOfResources
 
 from cwsxlnet.configs.settings import ModelSettings
-from cwsxlnet.model.attention import fused, reference
+from cwsxlnet.model.attention import Shape, blocked, fused, load_backend, reference, settle_backend
+from cwsxlnet.model.attention.candidates import Tile, candidates
 from cwsxlnet.model.attention.pattern import Attend, Pattern, Projections
 from cwsxlnet.model.attention.selfcheck import mismatches, random_case
 
 _TOKENS = 8192  # in a batch, at every length
-# Wider tiles reach Hopper's warp-group instructions, but spill registers. Only a card can say which wins.
-CANDIDATES = [
-    {"T": edge, "num_warps": warps, "num_stages": stages}
-    for edge, warps, stages in [(32, 4, 2), (32, 4, 3), (32, 8, 2), (64, 4, 1), (64, 8, 1), (64, 8, 2)]
-]
+OTHER_TILES = {
+    "forward": [Tile(64, 32, 4, 2), Tile(64, 64, 4, 3)],
+    "backward": [Tile(64, 32, 4, 1), Tile(64, 32, 8, 2), Tile(64, 64, 4, 1)],
+}
 
 
 def flex(pattern: Pattern) -> Attend:
@@ -45,7 +47,11 @@ def flex(pattern: Pattern) -> Attend:
 
 def rows(length: int, model: ModelSettings, dtype: torch.dtype, device: torch.device) -> Iterator[tuple[str, str]]:
     x, pattern = _case(length, model, dtype, device)
-    yield "ours", _measure(fused.attend, x, pattern)
+    kernel = replace(model, attention="triton", attention_dropout=0)
+    shape = Shape(len(x.content_query_BQHD), length, 3 * length // 4, targets=0)
+    settle_backend(kernel, device, dtype, training=True, shape=shape, gather=lambda alone: [alone])  # for each length
+    yield "ours", _measure(load_backend(kernel, device, dtype, training=True, shape=shape), x, pattern)
+    yield "PyTorch, in blocks", _measure(blocked.attend, x, pattern)
     if device.type == "cpu":  # where FlexAttention has no backward pass
         torch.testing.assert_close(flex(pattern)(x, pattern, 0.0), reference.attend(x, pattern, 0.0))
         return
@@ -60,12 +66,18 @@ def rows(length: int, model: ModelSettings, dtype: torch.dtype, device: torch.de
 def launch_options(
     length: int, model: ModelSettings, dtype: torch.dtype, device: torch.device
 ) -> Iterator[tuple[str, str]]:
-    """Each candidate on every kernel at once. Put the winner in `fused.launch_options`."""
+    """The tiles that tuning chooses among, and some that it could. A clear winner belongs in `candidates.py`."""
     x, pattern = _case(length, model, dtype, device)
-    for options in CANDIDATES:
-        with mock.patch.object(fused, "launch_options", return_value=options):
-            wrong = mismatches(fused.attend, x, pattern)
-            yield str(options), f"WRONG: {wrong[0]}" if wrong else _measure(fused.attend, x, pattern)
+    small = random_case((2, min(length, 150), model.n_head, model.d_head), 19, None, dtype, device)
+    first = {stage: candidates(stage, dtype, model.d_head)[0] for stage in OTHER_TILES}
+    for stage, others in OTHER_TILES.items():
+        for tile in candidates(stage, dtype, model.d_head) + (others if device.type == "cuda" else []):
+            attend = partial(fused.attend, **first | {stage: tile})
+            try:
+                wrong = mismatches(attend, *small)
+                yield f"{stage} {tile}", f"WRONG: {wrong[0]}" if wrong else _measure(attend, x, pattern)
+            except OutOfResources:
+                yield f"{stage} {tile}", "too large for this card"
 
 
 def _case(length: int, model: ModelSettings, dtype: torch.dtype, device: torch.device) -> tuple[Projections, Pattern]:

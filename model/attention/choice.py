@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
@@ -15,6 +15,7 @@ from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 
+F = TypeVar("F", bound=Callable[..., Any])
 CLASSIFYING = Shape(rows=32, length=256, memory=0, targets=0)  # for a caller that names no shape
 
 
@@ -65,7 +66,8 @@ def load_backend(
         return reference.attend if device.type == "cpu" else blocked.attend
     # Pre-training's batches are all alike, while a classifier's first says little about the rest.
     shape = shape if shape.targets else CLASSIFYING
-    return _uncompiled(_uncompiled(_settle)(settings, device, dtype, training, shape, None).attend)
+    decision = _uncompiled(_settle)(settings, device, dtype, training, shape, None)
+    return _uncompiled(decision.attend)
 
 
 def _wants_kernel(asked: Backend, device: torch.device, dtype: torch.dtype) -> bool:
@@ -116,6 +118,9 @@ def _refusal(reason: str) -> UserError:
     return UserError(f"model.attention=triton can't run here: {reason}. model.attention=auto does without the kernel.")
 
 
-def _uncompiled(function: Callable[..., Any]) -> Any:
-    """As a decorator, `torch.compiler.disable` would make every command import the compiler."""
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+def _uncompiled(function: F) -> F:
+    """Keeps `torch.compile` from tracing or rebuilding the kernel.
+
+    As a decorator, `torch.compiler.disable` would make every command import the compiler.
+    """
+    return cast(F, torch.compiler.disable(function)) if torch.compiler.is_compiling() else function

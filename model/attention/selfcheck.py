@@ -45,7 +45,10 @@ def mismatches(
     for name, truth in exact.items():
         error, rounding = (float((side[name].double() - truth).abs().max()) for side in (ours, plain))
         # The reference can be lucky, above all on sums that cancel, so a few roundings of the result are allowed.
-        allowed = 3 * rounding + 8 * torch.finfo(upstream.dtype).eps * max(1.0, float(truth.abs().max()))
+        scale = max(1.0, float(truth.abs().max()))
+        if name.endswith("word_bias_H"):  # a sum over all queries, whose rounding stays when its terms cancel
+            scale = max(scale, pattern.limit_BQ.numel() ** 0.5 / 4)
+        allowed = 3 * rounding + 8 * torch.finfo(upstream.dtype).eps * scale
         if not error <= allowed:
             found.append(f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed")
     return found

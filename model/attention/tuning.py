@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -16,11 +16,12 @@ import torch
 from cwsxlnet.model.attention import blocked, selfcheck
 from cwsxlnet.model.attention.candidates import SMALL, Tile, candidates
 from cwsxlnet.model.attention.obstacles import kernel_obstacle
-from cwsxlnet.model.attention.pattern import Attend, Projections, Shape
+from cwsxlnet.model.attention.pattern import Attend, Pattern, Projections, Shape
 from cwsxlnet.runtime.errors import headline
 
 T = TypeVar("T")
 Gather = Callable[[Any], list[Any]]
+Case = tuple[Projections, Pattern]
 Times = dict[str, dict[str, float]]  # for each pass, the milliseconds of each tile that works, and of PLAIN
 
 BUDGET_SECONDS = 60  # after this, no further tile is tried for a pass that has one
@@ -50,7 +51,8 @@ class Job(NamedTuple):
         same_model = (self.dtype, self.heads, self.head_size) == (other.dtype, other.heads, other.head_size)
         has_passes = self.training or not other.training
         has_streams = self.shape.targets > 0 or other.shape.targets == 0
-        return self.device == other.device and same_model and has_passes and has_streams
+        has_dropout = self.dropout > 0 or other.dropout == 0
+        return self.device == other.device and same_model and has_passes and has_streams and has_dropout
 
 
 def tune(job: Job, must_win: bool, gather: Gather) -> Attend:
@@ -77,7 +79,8 @@ def tune(job: Job, must_win: bool, gather: Gather) -> Attend:
 def kernel(tiles: dict[str, Tile]) -> Attend:
     from cwsxlnet.model.attention import fused  # imports Triton
 
-    return partial(fused.attend, **tiles)
+    attend: Callable[..., torch.Tensor] = fused.attend
+    return partial(attend, **tiles)
 
 
 def check(job: Job, tiles: dict[str, Tile]) -> None:
@@ -91,14 +94,18 @@ def check(job: Job, tiles: dict[str, Tile]) -> None:
                 raise Unusable(f"it disagrees with the reference in {job.dtype}, which is worth reporting: {found[0]}")
 
 
-def milliseconds(job: Job, attend: Attend, stage: str) -> float:
-    """One layer's forward or backward pass, over both streams."""
+def timing_cases(job: Job) -> list[Case]:
+    """One layer's streams, at the job's shape."""
     rows, length, memory, targets = job.shape
     size = (min(rows, max(1, TIMED_TOKENS // length)), length, job.heads, job.head_size)
+    streams = (None, targets) if targets else (None,)
+    return [selfcheck.typical_case(size, memory, stream, job.dtype, job.device) for stream in streams]
+
+
+def milliseconds(job: Job, cases: list[Case], attend: Attend, stage: str) -> float:
     total = 0.0
-    for stream in (None, targets) if targets else (None,):
-        x, pattern = selfcheck.typical_case(size, memory, stream, job.dtype, job.device)
-        x = Projections(*(tensor.requires_grad_(job.training) for tensor in x))
+    for x, pattern in cases:
+        x = Projections(*(tensor.detach().requires_grad_(job.training) for tensor in x))
         work: Callable[[], object] = partial(attend, x, pattern, job.dropout)
         if stage == "backward":
             output = attend(x, pattern, job.dropout)
@@ -121,16 +128,17 @@ def _survey(job: Job) -> Times:
         return {stage: {str(SMALL): 0.0} for stage in job.passes}
 
     times = _recall(job)
+    cases = cache(partial(timing_cases, job))  # made only if something is left to time
     deadline = time.monotonic() + BUDGET_SECONDS
     tiles: dict[str, Tile] = {}  # the backward pass is tried behind a forward pass that works
     for stage in job.passes:
         known, failure = times.setdefault(stage, {}), None
-        for tile in candidates(stage, torch.cuda.get_device_capability(job.device), job.dtype, job.head_size):
+        for tile in candidates(stage, job.dtype, job.head_size):
             if str(tile) in known or (known and time.monotonic() > deadline):
                 continue
             try:
                 check(job, tiles | {stage: tile})
-                known[str(tile)] = milliseconds(job, kernel(tiles | {stage: tile}), stage)
+                known[str(tile)] = milliseconds(job, cases(), kernel(tiles | {stage: tile}), stage)
             except Exception as error:  # such as too little shared memory; another tile may do
                 failure = failure or _reason(error)
         if not known:
@@ -138,9 +146,9 @@ def _survey(job: Job) -> Times:
         tiles[stage] = Tile.parse(next(iter(known)))
         if PLAIN not in known:
             with suppress(torch.OutOfMemoryError):
-                known[PLAIN] = milliseconds(job, blocked.attend, stage)
+                known[PLAIN] = milliseconds(job, cases(), blocked.attend, stage)
     with suppress(OSError):  # a full disk only costs the next run some time
-        _cache(job).put(json.dumps(times), "attention.json")
+        _folder(job).put(json.dumps(times), "attention.json")
     return times
 
 
@@ -150,12 +158,12 @@ def _is_card(device: torch.device) -> bool:
 
 def _recall(job: Job) -> Times:
     with suppress(OSError, ValueError):
-        if path := _cache(job).get_file("attention.json"):
+        if path := _folder(job).get_file("attention.json"):
             return dict(json.loads(Path(path).read_bytes()))
     return {}
 
 
-def _cache(job: Job) -> Any:
+def _folder(job: Job) -> Any:
     """A folder in Triton's own cache, where writes are atomic."""
     import triton
     from triton.runtime.cache import get_cache_manager
@@ -175,6 +183,7 @@ def _on_every_rank(work: Callable[[], T], device: torch.device, gather: Gather) 
             result = thread.submit(_leaving_no_trace, work, device).result()
     except Exception as error:
         failure = _reason(error)
+    torch.cuda.empty_cache()  # the job sizes its batches by what is free
     outcomes = gather((result, failure))
     for rank, (_, failure) in enumerate(outcomes):
         if failure:

@@ -1,6 +1,10 @@
 """Random models and sequences, and the original XLNet's way of making its masks."""
 
+import weakref
+
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from cwsxlnet.configs.settings import ModelSettings
 from cwsxlnet.model.encoder import Sequences, Targets
@@ -65,3 +69,27 @@ def random_batch(seed, rows=2, length=14, reuse=6, slots=5):
 
 def on(device, tensors):
     return type(tensors)(*(tensor.to(device) for tensor in tensors))
+
+
+class Allocations(TorchDispatchMode):
+    """Counts the bytes of the tensors that are made, for as long as each lives."""
+
+    held = peak = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        given = [tensor.untyped_storage() for tensor in tensors_in((args, kwargs))]
+        for tensor in tensors_in(result):
+            storage = tensor.untyped_storage()
+            if not any(storage is other for other in given):
+                self.add(storage.nbytes())
+                weakref.finalize(storage, self.add, -storage.nbytes())
+        return result
+
+    def add(self, size):
+        self.held += size
+        self.peak = max(self.peak, self.held)
+
+
+def tensors_in(nest):
+    return [leaf for leaf in tree_leaves(nest) if isinstance(leaf, torch.Tensor)]
