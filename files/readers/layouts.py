@@ -48,18 +48,17 @@ def find_layout(head: list[str], suffix: str, options: ReadOptions, is_table: bo
     if asked and (asked in lines[0] or _share(asked in line for line in lines) >= 0.5):
         delimiters, is_table = [asked], True
     else:
-        delimiters = [*_USUAL, *dict.fromkeys(_ODD.findall(lines[0][:1_000])), *_MOSTLY_PUNCTUATION]
+        delimiters = [*_USUAL, *dict.fromkeys(_ODD.findall(lines[0][:1_000]))]
 
     for delimiter in delimiters:
-        if (delimiter not in _MOSTLY_PUNCTUATION or delimiter == asked) and (
-            layout := _by_header(lines, delimiter, suffix, options, is_table)
-        ):
+        if layout := _by_header(lines, delimiter, suffix, options, is_table):
             return layout
     if is_table and name_key(lines[0].strip().strip('"')) in TEXT_NAMES and not _has_title(lines, options):
         return Layout(",", 1)
     if not is_table and _has_many_blocks(head):  # such as dialogues, with a speaker before each line
         return None
-    for delimiter in delimiters:
+    marks = [mark for mark in _MOSTLY_PUNCTUATION if asked not in delimiters and _ends_on_label(lines[-1], mark)]
+    for delimiter in delimiters + marks:
         if layout := _by_values(lines, delimiter, options, is_asked=delimiter == asked):
             return layout._replace(guessed=not is_table)
     if not is_table:
@@ -99,6 +98,12 @@ def _has_title(lines: list[str], options: ReadOptions) -> bool:
     """Whether the first line, though it is a text column's name, is only a title above the real header."""
     cells = (line.split(delimiter) for line in lines[1:2] for delimiter in _USUAL if delimiter in line)
     return any(count_known_names(row, options) for row in cells)
+
+
+def _ends_on_label(line: str, mark: str) -> bool:
+    """At either end. Most lines of prose have spaces or commas, and this spares them the full test."""
+    cells = line.strip().split(mark)
+    return is_labelish(cells[0]) or is_labelish(cells[-1])
 
 
 def _has_many_blocks(head: list[str]) -> bool:
