@@ -30,10 +30,10 @@ _CLASSES_AT_ONCE = 64  # liblinear and scikit-learn each hold their own copy of 
 _OTHERS = -1  # stands for all the classes outside a block
 
 
-class _Boundaries(NamedTuple):
+class _Choice(NamedTuple):
+    macro_f1: float
     cost: float
-    weight: NDArray[np.float32]  # a row for each feature, and a column for each class
-    bias: Floats
+    dev_logits: Floats
 
 
 def fit_linear(
@@ -55,31 +55,34 @@ def fit_linear(
         write_json(folder / NGRAMS, features.names())
     dev, dev_truth = features([example.text for example in dataset.dev]), labels.encode(dataset.dev)
 
-    def dev_logits(boundaries: _Boundaries) -> Floats:
-        return np.asarray(dev @ boundaries.weight + boundaries.bias)
-
     svm = _OneAgainstTheRest(train, labels.encode(dataset.train), len(labels.names), settings.finetune)
+    best = _Choice(-math.inf, math.nan, np.empty(0))
     with progress("Fitting", len(_COSTS) * len(svm.blocks)) as advance:
-        candidates = (svm.fit(cost, advance) for cost in _COSTS)  # lazily, so that only the best stays in memory
-        best = max(candidates, key=lambda candidate: macro_f1(dev_truth, dev_logits(candidate).argmax(1)))
-    with writing_safetensors(folder / WEIGHTS):
-        save_file(arrays | {"weight": best.weight, "bias": best.bias}, folder / WEIGHTS)
-    return dev_logits(best), {"C": best.cost}
+        for cost in _COSTS:
+            svm.fit(cost, advance)
+            logits = np.asarray(dev @ svm.weight + svm.bias)
+            if (merit := macro_f1(dev_truth, logits.argmax(1))) > best.macro_f1:
+                best = _Choice(merit, cost, logits)
+                # The best so far waits on the disk, so that memory holds one set of weights.
+                with writing_safetensors(folder / WEIGHTS):
+                    save_file(arrays | {"weight": svm.weight, "bias": svm.bias}, folder / WEIGHTS)
+    return best.dev_logits, {"C": best.cost}
 
 
 class _OneAgainstTheRest:
     """Each class's boundary is independent of the others', so they are found a block of classes at a time."""
 
     def __init__(self, features: Any, truth: Ints, classes: int, settings: FinetuneSettings) -> None:
-        self._features, self._truth, self._classes, self._seed = features, truth, classes, settings.seed % 2**32
+        self._features, self._truth, self._seed = features, truth, settings.seed % 2**32
         self._class_weights = dict(enumerate(class_weights(truth, classes, settings.balance))) | {_OTHERS: 1.0}
         present = np.unique(truth)
         require(len(present) > 1, "The training rows that are left all have one label.")
         self.blocks = np.array_split(present, math.ceil(len(present) / _CLASSES_AT_ONCE))
+        self.weight = np.zeros((features.shape[1], classes), np.float32)
+        self.bias = np.full(classes, -1.0)  # the SVM's "no", for a class whose only text went to the dev rows
 
-    def fit(self, cost: float, advance: Callable[[], None]) -> _Boundaries:
-        weight = np.zeros((self._features.shape[1], self._classes), np.float32)
-        bias = np.full(self._classes, -1.0)  # the SVM's "no", for a class whose only text went to the dev rows
+    def fit(self, cost: float, advance: Callable[[], None]) -> None:
+        weight, bias = self.weight, self.bias
         for block in self.blocks:
             svm = LinearSVC(C=cost, class_weight=self._class_weights, random_state=self._seed)
             svm.fit(self._features, np.where(np.isin(self._truth, block), self._truth, _OTHERS))
@@ -89,4 +92,3 @@ class _OneAgainstTheRest:
                 in_block = svm.classes_ != _OTHERS
                 weight[:, block], bias[block] = svm.coef_[in_block].T, svm.intercept_[in_block]
             advance()
-        return _Boundaries(cost, weight, bias)

@@ -63,7 +63,7 @@ def test_classes_in_blocks_get_the_boundaries_of_one_fit_in_less_memory(tmp_path
     np.testing.assert_allclose(
         scorer.logits(dev_texts), oracle.decision_function(tfidf.transform(dev_texts)), atol=1e-3
     )
-    assert peak < 3 * oracle.coef_.nbytes  # keeping every candidate would take five times its size
+    assert peak < 2 * oracle.coef_.nbytes  # keeping every candidate would take five times its size
 
 
 @pytest.mark.parametrize("scale", [0, 1e-3, 0.3, 1, 8, 1e4])
