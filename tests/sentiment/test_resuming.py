@@ -148,6 +148,15 @@ def test_a_job_that_format_version_1_stopped_ends_as_it_would_have(finetune, tmp
         torch.testing.assert_close(found, unbroken, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("is_damaged", [True, False])
+def test_an_older_snapshot_gives_way_if_it_is_damaged_or_overwritten(finetune, tmp_path, caplog, is_damaged):
+    older = next(STOPPED_V1.glob("snapshot-*"))
+    (tmp_path / ".out.partial").mkdir()
+    (tmp_path / ".out.partial" / older.name).write_bytes(older.read_bytes()[: -9 if is_damaged else None])
+    assert finetune(overwrite=not is_damaged) == finetune("whole")
+    assert ("is damaged" in caplog.text) == is_damaged
+
+
 def test_the_callers_random_state_is_kept_and_threads_do_not_disturb_each_other(finetune, tmp_path):
     torch.manual_seed(5)
     np.random.seed(5)
