@@ -2,9 +2,9 @@
 
     python -m benchmarks.classifier MODEL TABLE [--rows N]
 
-Both sides segment the texts and read all of each. The peer takes batches of 32, padded to their longest row, both in
-the file's order and sorted by length. Where we get a text a call, so does the peer. Our commands are timed whole,
-with start-up and saving; the peer only once it is loaded.
+Both sides segment the texts and read all of each. The peer takes batches of 32, sorted by length and padded to their
+longest row; where we get a text a call, so does it. It gets our allocator setting in training, and against our int8 it
+gets PyTorch's dynamic int8. Our commands are timed whole, with start-up and saving; the peer only once it is loaded.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from more_itertools import chunked
@@ -26,12 +27,22 @@ from cwsxlnet.files.readers.labelled import read_examples
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.model.hardware import best_device, choose_precision
 from cwsxlnet.preprocess.tokenizer import Tokenizer
+from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.sentiment.serving.windows import collate, cut_into_windows, longest
 
 BERT_SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 
 
-def peer(folder: Path, texts: list[str], training: bool, batching: str) -> float:
+class Work(NamedTuple):
+    training: bool = False
+    int8: bool = False
+    singly: bool = False
+
+
+def peer(folder: Path, texts: list[str], work: Work) -> float:
+    training = work.training
+    if training:
+        keep_freed_memory()
     settings, tokenizer, device = Saved.model(folder).settings, Tokenizer.of(folder), best_device()
     is_bert, vocab_size = settings.model.style == "bert", len(tokenizer.vocabulary)
     if is_bert:
@@ -41,15 +52,18 @@ def peer(folder: Path, texts: list[str], training: bool, batching: str) -> float
         model = XLNetForSequenceClassification(xlnet_config(settings, vocab_size))
     model.to(device).train(training)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    if work.int8:
+        model = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
     bf16 = training and choose_precision(settings.finetune.precision, device) == "bf16"
     tokenizer.encode(["好"])
     start = time.perf_counter()
     windows = cut_into_windows(tokenizer, texts, settings.finetune.window)
-    if batching == "sorted":
-        windows.sort(key=lambda window: window.rows.shape[1])
-    for batch in chunked(windows, 1 if batching == "singly" else settings.finetune.batch_size):
-        arrays = (torch.from_numpy(array).to(device) for array in collate(batch, longest(batch))[:4])
-        ids, _, segment, rank = arrays if is_bert else (array.flip(1) for array in arrays)  # XLNet pads on the left
+    if not work.singly:
+        windows.sort(key=lambda window: window.length)
+    for batch in chunked(windows, 1 if work.singly else settings.finetune.batch_size):
+        rows = collate(batch, longest(batch))
+        arrays = [torch.from_numpy(array).to(device) for array in (rows.ids_BL, rows.segment_BL, rows.rank_BL)]
+        ids, segment, rank = arrays if is_bert else [array.flip(1) for array in arrays]  # XLNet pads on the left
         labels = torch.arange(len(batch), device=device) % 2
         with torch.inference_mode(not training), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             loss = model(
@@ -81,7 +95,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--rows", type=int, default=1024)
     arguments = parser.parse_args()
-    examples = [example[:2] for example in read_examples(arguments.table, ReadOptions())[: arguments.rows]]
+    examples = [(row.text, row.label) for row in read_examples(arguments.table, ReadOptions())[: arguments.rows]]
     texts = [text for text, _ in examples]
 
     with tempfile.TemporaryDirectory() as folder:
@@ -90,26 +104,18 @@ def main() -> None:
             with path.open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows([("text", "label"), *rows])
         files = ["--model", arguments.model, "--train", train, "--dev", dev, "--out", out]
-        ours = {"finetune": cwsxlnet("finetune", *files, "finetune.epochs=1")}
-        if Saved.model(arguments.model).settings.finetune.frozen:  # the peer trains every layer
-            whole = ["finetune.epochs=1", "finetune.frozen=0", "--overwrite"]
-            ours["finetune, nothing frozen"] = cwsxlnet("finetune", *files, *whole)
-        cwsxlnet("export", out, "--out", int8 := Path(folder, "int8"), "--int8")
-        for name, classifier in ("", out), (", int8", int8):
-            ours[f"predict{name}"] = cwsxlnet("predict", classifier, train)
-            ours[f"Classifier.predict{name}"] = isolated(api, classifier, texts)
-            ours[f"Classifier.predict{name}, a text a call"] = isolated(api, classifier, texts, True)
+        # Every layer learns, as the peer's do.
+        seconds = cwsxlnet("finetune", *files, "finetune.epochs=1", "finetune.frozen=0")
+        ours = [("finetune", Work(training=True), seconds)]
+        cwsxlnet("export", out, "--out", exported := Path(folder, "int8"), "--int8")
+        for name, classifier, work in ("", out, Work()), (", int8", exported, Work(int8=True)):
+            ours.append((f"predict{name}", work, cwsxlnet("predict", classifier, train)))
+            ours.append((f"Classifier.predict{name}", work, isolated(api, classifier, texts)))
+            ours.append(("The same, a text a call", work._replace(singly=True), isolated(api, classifier, texts, True)))
 
-    @cache
-    def theirs(training: bool, batching: str) -> float:
-        return isolated(peer, arguments.model, texts, training, batching)
-
-    table = []
-    for name, mine in ours.items():
-        for batching in ["singly"] if "a call" in name else ["sorted", "in order"]:
-            seconds = theirs("finetune" in name, batching)
-            table.append([name, len(texts) / mine, batching, len(texts) / seconds, seconds / mine])
-    print_table(["Work", "Our rows/s", "Peer's batches", "Peer's rows/s", "Ratio"], table)
+    theirs = cache(lambda work: isolated(peer, arguments.model, texts, work))
+    table = [[name, len(texts) / mine, len(texts) / theirs(work), theirs(work) / mine] for name, work, mine in ours]
+    print_table(["Work", "Our rows/s", "Peer's rows/s", "Ratio"], table)
 
 
 if __name__ == "__main__":

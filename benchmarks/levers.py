@@ -24,10 +24,12 @@ from benchmarks.lab import Lab, percent, publish
 from cwsxlnet.files.atomic import replacing
 from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.model.optimization import seed_step, warm_up_and_decay
+from cwsxlnet.preprocess.cleaning import clean
+from cwsxlnet.preprocess.matching import loose_key
 from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.sentiment.serving.calibration import cross_entropy, fit_temperature
 from cwsxlnet.sentiment.serving.windows import shuffled_batches
-from cwsxlnet.sentiment.training.datasets import Dataset, read_dataset, text_hashes
+from cwsxlnet.sentiment.training.datasets import Dataset, read_dataset
 from cwsxlnet.sentiment.training.finetuning import starting_point
 from cwsxlnet.sentiment.training.fitting import Fit
 
@@ -50,11 +52,11 @@ TRIALS: dict[str, tuple[str, dict[str, Any]]] = {
 def small_job(lab: Lab) -> Dataset:
     tests = [str(lab.file(name, "test")) for name in ("chnsenticorp", "hotel")]
     files = [lab.file("chnsenticorp", split) for split in ("train", "dev")]
-    parts = [read_dataset(file, file, tests, ReadOptions(), 0) for file in files]
+    parts = [read_dataset([file], [file], tests, ReadOptions(), 0) for file in files]
     rows = [row for part in parts for row in part.train if len(row.text) <= LONGEST]
-    rows = list(dict(zip(text_hashes(rows).tolist(), rows, strict=True)).values())
+    rows = list({loose_key(clean(row.text)): row for row in rows}.values())
     random.Random(0).shuffle(rows)
-    return Dataset(rows[:TRAIN_ROWS], rows[TRAIN_ROWS:], parts[0].labels)
+    return parts[0]._replace(train=rows[:TRAIN_ROWS], dev=rows[TRAIN_ROWS:])
 
 
 def make_starting_models(lab: Lab, segmenter: str) -> None:
@@ -83,7 +85,7 @@ def trial(lab: Lab, name: str) -> dict[str, Any]:
     torch.set_num_threads(lab.threads)
     keep_freed_memory()
     model, changes = TRIALS[name]
-    overrides = [f"finetune.{key}={value}" for key, value in (PLAIN | changes).items()]
+    overrides = {f"finetune.{key}": value for key, value in (PLAIN | changes).items()}
     start, settings = starting_point(str(lab.work / model), None, overrides, None)
     fit, options, began = Fit(start, small_job(lab), settings), settings.finetune, time.process_time()
     average = AveragedModel(fit.network, multi_avg_fn=get_ema_multi_avg_fn(0.8))

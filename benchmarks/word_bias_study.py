@@ -19,12 +19,11 @@ from transformers import XLNetConfig, XLNetLMHeadModel
 
 from benchmarks.harness import markdown_table
 from benchmarks.lab import Lab, percent, publish
+from cwsxlnet import api
 from cwsxlnet.configs.loading import load_settings
 from cwsxlnet.configs.stages import PRETRAIN
-from cwsxlnet.files.readers import ReadOptions
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.model import costs
-from cwsxlnet.sentiment.scoring.evaluation import evaluate
 from cwsxlnet.shards.shard_set import ShardSet
 
 DATASET, SEEDS, DRAWS = "hotel", range(3), 4_000
@@ -67,8 +66,8 @@ def pretrain(lab: Lab, config: str, shards: dict[str, Path], arm: str) -> Path:
 
 def right_answers(lab: Lab, classifiers: list[Path]) -> NDArray[np.bool_]:
     """A row for each seed and a column for each text."""
-    results = (evaluate(folder, lab.file(DATASET, "test"), ReadOptions()) for folder in classifiers)
-    return np.array([result.probabilities.argmax(1) == result.truth for result in results])
+    results = (api.evaluate(folder, lab.file(DATASET, "test")) for folder in classifiers)
+    return np.array([result.answers.right == 1 for result in results])
 
 
 def resampled(right: NDArray[np.bool_], key: int) -> NDArray[np.float64]:

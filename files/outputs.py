@@ -124,7 +124,8 @@ class OutputFolder:
         if is_remote(self.path):
             yield self.path
             return
-        partial = partial_path(self.path)
+        # Apart, so that a quick job doesn't sweep away the progress of a stopped one.
+        partial = partial_path(self.path).with_suffix(".partial" if resumable else ".draft")
         with _lock(self.path):
             _finish_swap(self.path.resolve())
             self.check()

@@ -1,12 +1,17 @@
 """Rows of predictions as JSON Lines, CSV or xlsx. In a spreadsheet, a user's text never becomes a formula."""
 
 import csv
+import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, time, timedelta
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, BinaryIO
 
 from cwsxlnet.files.readers.columns import is_number
@@ -15,6 +20,18 @@ from cwsxlnet.runtime.errors import require
 Rows = Iterable[dict[str, Any]]
 
 _SHEET_ROWS, _CELL_CHARACTERS, _EXACT_NUMBERS = 1_048_576, 32_767, 10**15  # Excel's limits
+_SHEET_LINKS = 65_530
+_WEB_LINK = re.compile(r"(https?://|mailto:).{1,2000}$")
+_DATE_FORMATS: dict[type, str] = {date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A value as a user's own sheet showed it. Only an xlsx takes one."""
+
+    value: Any
+    number_format: str = "General"
+    link: str | None = None
 
 
 def print_json_lines(rows: Rows, stream: BinaryIO) -> None:
@@ -43,25 +60,43 @@ def write_xlsx(rows: Rows, path: Path) -> None:
     import xlsxwriter
 
     options = {"constant_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with (
-        TemporaryDirectory() as scratch,  # XlsxWriter can leave its own files behind
-        path.open("wb") as file,
-        xlsxwriter.Workbook(file, options | {"tmpdir": scratch}) as book,
-    ):
+    # Packed in memory, because XlsxWriter answers a full disk with its own exception and a half-closed archive.
+    packed = io.BytesIO()
+    with TemporaryDirectory() as scratch:  # XlsxWriter can leave its own files behind
+        book = xlsxwriter.Workbook(packed, options | {"tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.set_column(0, 0, 80)
         sheet.set_column(1, 30, 18)
         sheet.freeze_panes(1, 0)
-        for row, cells in enumerate(_grid(rows)):
-            require(row < _SHEET_ROWS, f"A sheet holds only {_SHEET_ROWS:,} rows. Write .csv or .jsonl instead.")
-            for column, cell in enumerate(cells):
-                if isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= _EXACT_NUMBERS):
-                    require(
-                        len(str(cell)) <= _CELL_CHARACTERS, f"Row {row} is too long for Excel. Write .jsonl instead."
-                    )
-                    sheet.write_string(row, column, str(cell))
-                else:
-                    sheet.write(row, column, cell)
+        style = cache(lambda number_format: book.add_format({"num_format": number_format}))
+        try:
+            for row, cells in enumerate(_grid(rows)):
+                require(row < _SHEET_ROWS, f"A sheet holds only {_SHEET_ROWS:,} rows. Write .csv or .jsonl instead.")
+                for column, cell in enumerate(cells):
+                    _write_cell(sheet, row, column, cell, style)
+            book.close()
+        except xlsxwriter.exceptions.XlsxFileError as error:
+            raise OSError(f"The workbook could not be put together in {gettempdir()}: {error}") from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+    path.write_bytes(packed.getbuffer())
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Callable[[str], Any]) -> None:
+    if not isinstance(cell, Cell):
+        inexact = isinstance(cell, int) and abs(cell) >= _EXACT_NUMBERS
+        cell = Cell(str(cell) if inexact else cell, _DATE_FORMATS.get(type(cell), "General"))
+    value, looks = cell.value, None if cell.number_format == "General" else style(cell.number_format)
+    if isinstance(value, str):
+        require(len(value) <= _CELL_CHARACTERS, f"Row {row} is too long for Excel. Write .jsonl instead.")
+    if cell.link and _WEB_LINK.match(cell.link) and sheet.hlink_count < _SHEET_LINKS:
+        sheet.write_url(row, column, cell.link)
+        looks = looks or sheet.default_url_format
+    if isinstance(value, str):
+        sheet.write_string(row, column, value, looks)
+    else:
+        sheet.write(row, column, value, looks)
 
 
 WRITERS = {".jsonl": write_json_lines, ".csv": write_csv, ".xlsx": write_xlsx}
@@ -82,7 +117,7 @@ def _grid(rows: Rows) -> Iterator[list[Any]]:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return value if isinstance(value, int | float | date | time | timedelta | None) else str(value)
+    return value if isinstance(value, Cell | int | float | date | time | timedelta | None) else str(value)
 
 
 def _no_nan(value: Any) -> Any:

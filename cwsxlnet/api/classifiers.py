@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from more_itertools import countable
@@ -17,6 +18,7 @@ from cwsxlnet.files.writers import WRITERS
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import tracked
 from cwsxlnet.sentiment.scoring import evaluation
+from cwsxlnet.sentiment.serving.classifier import Classifier
 from cwsxlnet.sentiment.serving.prediction import predict_rows
 
 
@@ -60,7 +62,7 @@ def finetune(
 
 
 def evaluate(
-    classifier: Name,
+    classifier: Name | Classifier,
     data: Source,
     *,
     report: Name | None = None,
@@ -76,19 +78,19 @@ def evaluate(
 
     `report` names an HTML page to write, with plots and the worst mistakes.
     """
-    saved, data = Saved.open(local(classifier), "classifier"), table(data)
-    page = OutputFile(local(report), Inputs([data], [saved.folder]), overwrite) if report else None
+    folder, data = _folder(classifier), table(data)
+    page = OutputFile(local(report), Inputs([data], [folder]), overwrite) if report else None
     options = read_options(encoding, text_column, label_column, delimiter, skip_bad_rows)
-    result = evaluation.evaluate(saved, data, options, None if positive is None else str(positive))
+    result = evaluation.evaluate(_loaded(classifier), data, options, None if positive is None else str(positive))
     if page:
         from cwsxlnet.sentiment.scoring.report import write_report
 
-        write_report(result, f"{saved.folder.resolve().name} on {source_name(data).rstrip('/').split('/')[-1]}", page)
+        write_report(result, f"{folder.resolve().name} on {source_name(data).rstrip('/').split('/')[-1]}", page)
     return result
 
 
 def predict(
-    classifier: Name,
+    classifier: Name | Classifier,
     data: Source,
     *,
     out: Name | None = None,
@@ -103,29 +105,23 @@ def predict(
 
     `out` names a .jsonl, .csv or .xlsx file to stream them into. `explain` adds the words that weighed most.
     """
-    rows = predictions(
-        classifier,
-        data,
-        explain=explain,
-        text_column=text_column,
-        encoding=encoding,
-        delimiter=delimiter,
-        skip_bad_rows=skip_bad_rows,
-    )
+    options = read_options(encoding, text_column, None, delimiter, skip_bad_rows)
     if not out:
-        kept = list(tracked(rows, "Predicting"))
+        kept = list(tracked(predict_rows(_loaded(classifier), table(data), options, explain), "Predicting"))
         return Predictions(len(kept), None, kept)
 
-    path, counted = local(out), countable(tracked(rows, "Predicting"))
-    output = OutputFile(path, Inputs([table(data)], [local(classifier)]), overwrite)
-    require(path.suffix.lower() in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
+    path, suffix = local(out), local(out).suffix.lower()
+    output = OutputFile(path, Inputs([table(data)], [_folder(classifier)]), overwrite)
+    require(suffix in WRITERS, f"--out must end in one of {', '.join(WRITERS)}.")
+    rows = predict_rows(_loaded(classifier), table(data), options, explain, keep_looks=suffix == ".xlsx")
+    counted = countable(tracked(rows, "Predicting"))
     with output.writing() as partial:
-        WRITERS[path.suffix.lower()](counted, partial)
+        WRITERS[suffix](counted, partial)
     return Predictions(counted.items_seen, path)
 
 
 def predictions(
-    classifier: Name,
+    classifier: Name | Classifier,
     data: Source,
     *,
     explain: bool = False,
@@ -136,7 +132,7 @@ def predictions(
 ) -> Iterator[dict[str, Any]]:
     """The rows of `predict` one at a time, for input that is too large to hold, or that is still arriving."""
     options = read_options(encoding, text_column, None, delimiter, skip_bad_rows)
-    return predict_rows(Saved.open(local(classifier), "classifier"), table(data), options, explain)
+    return predict_rows(_loaded(classifier), table(data), options, explain)
 
 
 def export(classifier: Name, out: Name, *, int8: bool = False, overwrite: bool = False) -> ClassifierFolder:
@@ -147,3 +143,11 @@ def export(classifier: Name, out: Name, *, int8: bool = False, overwrite: bool =
 
     write_export(saved, output, int8)
     return ClassifierFolder(output.path, manifest_facts(output.path))
+
+
+def _loaded(classifier: Name | Classifier) -> Classifier:
+    return classifier if isinstance(classifier, Classifier) else Classifier.load(local(classifier))
+
+
+def _folder(classifier: Name | Classifier) -> Path:
+    return classifier.saved.folder if isinstance(classifier, Classifier) else local(classifier)

@@ -17,7 +17,9 @@ Encoding = Annotated[str | None, Option(help="For text that is not UTF-8, GB1803
 TextColumn = Annotated[
     list[str] | None, Option(help="Its name or number, where that is unclear. Repeat to join several.")
 ]
-Delimiter = Annotated[str | None, Option(help="Between a table's cells, where it is not a comma, tab or semicolon.")]
+Delimiter = Annotated[
+    str | None, Option(help="Between a table's cells, such as _!_ or tab. With none, a line is a text.")
+]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Leave out rows that can't be read, and name them.")]
 LabelColumn = Annotated[str | None, Option(help="Its name or number, where that is unclear.")]
 Positive = Annotated[str | None, Option(help="The class that precision, recall and F1 are about.")]

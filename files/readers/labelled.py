@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from cwsxlnet.files.readers import STANDARD_INPUT as STANDARD_INPUT
-from cwsxlnet.files.readers import ReadOptions, Source, Unreadable, source_name
+from cwsxlnet.files.readers import STANDARD_INPUT, ReadOptions, Source, Unreadable, source_name
 from cwsxlnet.files.readers.classes import classes_of_files, joined_labels, labels_in
 from cwsxlnet.files.readers.columns import LABEL_NAMES, column, name_key
 from cwsxlnet.files.readers.corpus import documents_in
@@ -44,6 +43,7 @@ class Entry(NamedTuple):
     line: int
     file: str = ""
     sheet: str | None = None  # in a workbook, where `line` is the sheet's own row number
+    columns: Sequence[int] = ()  # where each of `others` stands in the table, from 0
 
 
 class Labelled(NamedTuple):
@@ -115,9 +115,10 @@ class Reader:
         self.announcer.say(form.name, roles.describe(table) + labelling)
         for line, text, cells in self.readable(form, text_rows(table, roles)):
             others = list(zip(table.names, map(shown, cells), strict=True))
+            columns = list(range(len(others)))
             if len(roles.text) == 1:  # texts that were joined couldn't be told apart again, so they stay
-                del others[roles.text[0]]
-            yield Entry(text, others, line, form.name, table.sheet)
+                del others[roles.text[0]], columns[roles.text[0]]
+            yield Entry(text, others, line, form.name, table.sheet, columns)
 
     def examples(self, table: Table, roles: Roles) -> Iterator[Example]:
         assert roles.label is not None

@@ -11,7 +11,7 @@ from more_itertools import chunked
 
 from cwsxlnet.files.readers import ReadOptions, Source, source_name
 from cwsxlnet.files.readers.labelled import Example, read_examples
-from cwsxlnet.files.saved import SEEN, Saved
+from cwsxlnet.files.saved import SEEN
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import progress
@@ -78,9 +78,8 @@ class Evaluation:
         return values | {"confusion": self.confusion}
 
 
-def evaluate(saved: Saved, source: Source, options: ReadOptions, positive: str | None = None) -> Evaluation:
-    rows = read_examples(source, replace(options, remembered=saved.manifest["columns"]))
-    classifier = Classifier.load(saved.folder)
+def evaluate(classifier: Classifier, source: Source, options: ReadOptions, positive: str | None = None) -> Evaluation:
+    rows = read_examples(source, replace(options, remembered=classifier.saved.manifest["columns"]))
     labels = classifier.labels.with_positive(positive)
     has_text = [bool(clean(example.text)) for example in rows]
     truth, examples = labels.encode(rows)[has_text], list(compress(rows, has_text))
@@ -88,7 +87,7 @@ def evaluate(saved: Saved, source: Source, options: ReadOptions, positive: str |
 
     answers = _answer(classifier, labels, examples, truth)
     predicted = answers.predicted
-    unseen = ~was_seen([example.text for example in examples], np.load(saved.file(SEEN)))
+    unseen = ~was_seen([example.text for example in examples], np.load(classifier.saved.file(SEEN)))
     return Evaluation(
         **scores.summary(truth, predicted, labels),
         calibration_error=scores.calibration_error(answers.confidence, answers.right),

@@ -107,9 +107,9 @@ def _rates(cells: Cells, occurring: Ints, labels: Labels) -> dict[str, Floats]:
 
 
 def _totals(rows: Floats, class_of_cell: Ints, classes: int) -> Floats:
-    totals = np.zeros((*rows.shape[:-1], classes))
-    np.add.at(totals, (..., class_of_cell), rows)
-    return totals
+    totals = np.zeros((classes, *rows.shape[:-1]))
+    np.add.at(totals, class_of_cell, rows.T)
+    return totals.T
 
 
 def _with_prior(cells: Cells, classes: int) -> Cells:
@@ -121,8 +121,3 @@ def _with_prior(cells: Cells, classes: int) -> Cells:
         np.concatenate([cells.predicted, every, np.roll(every, 1)]),
         np.concatenate([cells.rows, np.full(classes, each), np.full(classes, each * (classes - 1))]),
     )
-
-
-def score(counts: Ints, labels: Labels) -> dict[str, Any]:
-    truth, predicted = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(counts))
-    return summary(truth, predicted, labels)

@@ -46,14 +46,18 @@ class Classifier:
 
     scorer: Scorer
     labels: Labels
-    temperature: float = 1.0
+    saved: Saved = field(repr=False)  # where it came from
 
     @classmethod
     def load(cls, path: str | PathLike[str], device: "str | torch.device | None" = None) -> "Classifier":
         """Opens a folder that `finetune` or `export` wrote. PyTorch takes a GPU, unless `device` says otherwise."""
         saved = Saved.open(Path(path), "classifier")
         labels = Labels(tuple(saved.manifest["labels"]), saved.manifest["positive"])
-        return cls(_load_scorer(saved, device), labels, saved.manifest["temperature"])
+        return cls(_load_scorer(saved, device), labels, saved)
+
+    @property
+    def temperature(self) -> float:
+        return float(self.saved.manifest["temperature"])
 
     def predict(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order. A text's result doesn't depend on the others."""

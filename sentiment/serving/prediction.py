@@ -9,8 +9,8 @@ from more_itertools import constrained_batches
 
 from cwsxlnet.files.readers import MAX_RECORD_CHARACTERS, STANDARD_INPUT, ReadOptions, Source, source_name
 from cwsxlnet.files.readers.labelled import Entry, read_entries
-from cwsxlnet.files.saved import Saved
-from cwsxlnet.files.storage import locate
+from cwsxlnet.files.readers.looks import with_looks
+from cwsxlnet.files.storage import is_remote, locate
 from cwsxlnet.runtime.arrivals import as_they_arrive
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.sentiment.serving.classifier import Classifier, Prediction
@@ -21,12 +21,18 @@ _WORDS_SHOWN = 8
 Row = dict[str, Any]
 
 
-def predict_rows(saved: Saved, source: Source, options: ReadOptions, explain: bool) -> Iterator[Row]:
-    classifier = Classifier.load(saved.folder)
-    entries = read_entries(source, replace(options, remembered=saved.manifest["columns"]))
-    path = locate(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
-    is_pipe = path is not None and (str(path) == STANDARD_INPUT or _is_stream(path))
-    name_files = path is not None and not is_pipe and not path.is_file()
+def predict_rows(
+    classifier: Classifier, source: Source, options: ReadOptions, explain: bool, keep_looks: bool = False
+) -> Iterator[Row]:
+    """With `keep_looks`, a workbook's other columns come as the `Cell`s that an xlsx output takes."""
+    entries = read_entries(source, replace(options, remembered=classifier.saved.manifest["columns"]))
+    is_pipe = name_files = False
+    if isinstance(source, str | os.PathLike):
+        path = locate(os.fspath(source))
+        is_pipe = source == STANDARD_INPUT or (path.exists() and not path.is_file() and not path.is_dir())
+        name_files = not is_pipe and not path.is_file()
+        if keep_looks and path.is_file() and not is_remote(path):
+            entries = with_looks(entries, path)
 
     chunk: Sequence[Entry] = ()
     for chunk in _chunks(as_they_arrive(entries) if is_pipe else [entries]):
@@ -38,10 +44,6 @@ def predict_rows(saved: Saved, source: Source, options: ReadOptions, explain: bo
                 row["file"] = entry.file
             yield _with_other_columns(row, entry)
     require(chunk, f"There is no text in {source_name(source)}.")
-
-
-def _is_stream(path: Any) -> bool:
-    return bool(path.exists() and not path.is_file() and not path.is_dir())
 
 
 def _chunks(bursts: Iterable[Iterable[Entry]]) -> Iterator[Sequence[Entry]]:

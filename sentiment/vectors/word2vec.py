@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from gensim.models import Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
@@ -23,6 +22,7 @@ from cwsxlnet.files.readers.lines import find_files
 from cwsxlnet.files.saved import WEIGHTS, seal
 from cwsxlnet.preprocess.exclusion import excluded_keys, is_excluded
 from cwsxlnet.preprocess.words import WordTokenizer
+from cwsxlnet.runtime.cores import usable_cores
 from cwsxlnet.runtime.errors import require
 from cwsxlnet.runtime.progress import progress
 from cwsxlnet.sentiment.vectors.lexicons import read_words
@@ -123,7 +123,7 @@ def _skip_gram(
         negative=settings.negative,
         min_count=1,
         seed=settings.seed,
-        workers=job.workers or joblib.cpu_count(),
+        workers=job.workers or usable_cores(),
     )
     model.build_vocab_from_freq({word: counts[word] for word in vocabulary})
     if job.earlier:

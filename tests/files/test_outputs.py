@@ -121,7 +121,8 @@ def test_permissions_and_links_stay(make, mode, tmp_path):
     link.symlink_to(target)
 
     def is_private_meanwhile():
-        assert not (tmp_path / ".target.partial").stat().st_mode & 0o077
+        (hidden,) = tmp_path.glob(".target.[pd]*")
+        assert not hidden.stat().st_mode & 0o077
 
     make(link, "new", overwrite=True, during=is_private_meanwhile)
     assert (

@@ -44,7 +44,7 @@ def test_a_text_gets_the_same_probabilities_alone_and_in_any_batch(loaded, light
     changed = replace(trained.settings, finetune=replace(trained.settings.finetune, head=head))
     scorer = NetworkScorer(trained.tokenizer, changed, 2, trained.device)
     scorer.network.encoder = trained.network.encoder
-    classifier = Classifier(scorer, loaded.labels)
+    classifier = Classifier(scorer, loaded.labels, loaded.saved)
     for text, together in zip(texts, classifier.predict(texts), strict=True):
         assert together.probabilities == pytest.approx(classifier.predict([text])[0].probabilities, abs=1e-5)
 

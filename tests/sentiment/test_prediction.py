@@ -1,12 +1,16 @@
 import csv
 import json
+import resource
+import select
+import signal
+import subprocess
 
 import openpyxl
 import pytest
 
 from cwsxlnet import Classifier
 from cwsxlnet.files.writers import write_xlsx
-from tests.support import run, write_csv
+from tests.support import BIN, ROOT, run, write_csv
 
 ROWS = [
     ("007", "房间很干净。", "x"),
@@ -49,7 +53,7 @@ def test_an_interrupted_xlsx_leaves_no_temporary_file(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(KeyboardInterrupt):
         write_xlsx(rows(), tmp_path / "out.xlsx")
-    assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_in_xlsx_text_stays_text(cli, classifier, table, tmp_path):
@@ -74,3 +78,54 @@ def test_a_failure_leaves_no_output_and_nothing_is_overwritten(refusal, classifi
     assert "--overwrite" in refusal("predict", classifier, tmp_path / "long.txt", "--out", table)
     assert "too long for Excel" in refusal("predict", classifier, tmp_path / "long.txt", "--out", tmp_path / "out.xlsx")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "long.txt"]
+
+
+def test_a_workbooks_other_columns_look_as_they_did(cli, baseline, tmp_path):
+    cli("predict", baseline, ROOT / "tests" / "cases" / "orders.xlsx", "--out", tmp_path / "out.xlsx")
+    before = openpyxl.load_workbook(ROOT / "tests" / "cases" / "orders.xlsx", data_only=True).active
+    after = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+
+    def looks(cells):
+        return [(c.value, c.number_format, c.hyperlink and c.hyperlink.target) for c in cells if c.value is not None]
+
+    for old, new in zip(before.iter_rows(min_row=2), after.iter_rows(min_row=2), strict=True):
+        assert looks(new[4:]) == looks(old[2:]) and (new[0].value, new[0].data_type) == (old[1].value, "s")
+    shops = [before.cell(top, 1).value for top in (2, 2, 2, 5, 5, 5)]
+    assert [cell.value for cell in after["D"][1:7]] == shops
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+@pytest.mark.parametrize("rows", [3, 3000])
+def test_a_disk_that_fills_gets_one_message(baseline, tmp_path, rows, suffix):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
+
+    texts, out = "房间很干净。\n" * rows, tmp_path / f"out.{suffix}"
+    done = run("predict", baseline, "--out", out, stdin=texts, status=1, preexec_fn=small_disk)
+    assert done.stderr.splitlines()[-1].startswith("Error: ") and "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("form", [str, lambda text: json.dumps({"text": text})], ids=["lines", "JSON Lines"])
+def test_a_program_can_wait_for_each_answer(baseline, form):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([BIN / "cwsxlnet", "predict", baseline], encoding="utf-8", **pipes) as job:
+        for text, label in ("房间很干净。", "好评"), ("服务很糟糕。", "差评"), ("早餐真不错！", "好评"):
+            print(form(text), file=job.stdin, flush=True)
+            assert select.select([job.stdout], [], [], 120)[0]
+            assert json.loads(job.stdout.readline())["label"] == label
+        job.send_signal(signal.SIGINT)  # while it waits for more
+        assert job.wait() == 130 and "Fatal" not in job.stderr.read()
+
+
+def test_process_substitution(baseline, table):
+    script = 'exec "$0" predict "$1" <(cat "$2")'
+    output = subprocess.check_output(["bash", "-c", script, BIN / "cwsxlnet", baseline, table], encoding="utf-8")
+    assert [json.loads(line)["text"] for line in output.splitlines()] == [text for _, text, _ in ROWS]
+
+
+def test_the_rows_of_a_folder_name_their_files(cli, baseline, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("房间很干净。\n", "utf-8")
+    rows = map(json.loads, cli("predict", baseline, tmp_path).splitlines())
+    assert [row["file"] for row in rows] == [str(tmp_path / "a.txt"), str(tmp_path / "b.txt")]
