@@ -73,6 +73,8 @@ def report(compiled: Any) -> Report:
     registers, stack = (int(re.findall(rf"{what}:(\d+)", usage)[0]) for what in ("REG", "STACK"))
     loop = _main_loop(code)
     products = "wgmma" if "HGMMA" in loop else "mma" if "HMMA" in loop else "none"
+    if products == "wgmma" and loop.count("WARPGROUP.DEPBAR") >= loop.count("HGMMA"):
+        products = "wgmma, serialised"  # ptxas has made each wait for the last
     spills = len(re.findall(r"\b(STL|LDL)\b", loop))
     return Report(registers, stack, spills, loop.count(";"), compiled.metadata.shared, products)
 

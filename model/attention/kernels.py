@@ -30,6 +30,9 @@ def forward(
     total = tl.zeros([M], tl.float32)
     output = tl.zeros(queries.content.shape, tl.float32)
     first, stop = tiles.extent(shared.Keys, K, 0, tl.max(queries.limit), N)
+    # If the loop might be skipped, ptxas makes every warp-group product wait for the last. A hidden tile adds nothing.
+    first, stop = tl.where(first < stop, first, 0), tl.maximum(stop, 1)
+    tl.assume(first < stop)
     for key_start in range(first, stop, N):
         keys = tiles.load_keys(shared, key_start, H, D, N)
         score = tiles.scores(shared, Table, queries, keys, H, D, M, N, CONSECUTIVE)

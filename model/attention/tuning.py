@@ -183,7 +183,6 @@ def _on_every_rank(work: Callable[[], T], device: torch.device, gather: Gather) 
             result = thread.submit(_leaving_no_trace, work, device).result()
     except Exception as error:
         failure = _reason(error)
-    torch.cuda.empty_cache()  # the job sizes its batches by what is free
     outcomes = gather((result, failure))
     for rank, (_, failure) in enumerate(outcomes):
         if failure:
@@ -199,7 +198,10 @@ def _leaving_no_trace(work: Callable[[], T], device: torch.device) -> T:
         torch.autograd.set_multithreading_enabled(False),
         selfcheck.same_draws(device),
     ):
-        return work()
+        try:
+            return work()
+        finally:
+            torch.cuda.empty_cache()  # the job sizes its batches by what is free
 
 
 def _reason(error: BaseException) -> str:

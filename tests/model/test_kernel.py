@@ -16,6 +16,7 @@ from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from benchmarks import kernel_report
 from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model import encoder
 from cwsxlnet.model.attention import Shape, blocked, fused, kernels, selfcheck, tuning
 from cwsxlnet.model.attention.candidates import SMALL, Tile, candidates
@@ -47,6 +48,12 @@ def test_those_are_all_the_tile_sizes():
             for tile in candidates(stage, dtype, size)
         }
         assert offered == {pair[place] for pair in PAIRS}
+
+
+def test_a_row_of_padding_alone_outputs_zero():
+    x, pattern = random_case((2, 9, 1, 16), 119, None, torch.float32, device_for("triton"))
+    pattern.keys.rank_BK[0] = UNSEEN
+    assert mismatches(fused.attend, x, Pattern.content(pattern.keys, 9)) == []
 
 
 def test_many_targets_go_in_turns(monkeypatch):
