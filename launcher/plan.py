@@ -104,10 +104,7 @@ def make_plan(
         f"--data has {text.tokens:,} training tokens before it must repeat itself, but one batch needs {needed:,}. "
         "Add text, or lower train.batch_size, data.seq_len and data.reuse_len.",
     )
-    precision = choose_precision(train.precision, world.device)
-    if train.precision == "auto" and precision == "fp32" and world.device.type == "cuda":
-        precision = "fp16"  # cards without bf16, such as the paper's T4; DeepSpeed scales the loss
-    require(precision != "fp16" or world.device.type == "cuda", "train.precision=fp16 needs a GPU. Use bf16 or fp32.")
+    precision = training_precision(train.precision, world.device)
     backend = choose_backend(settings.model.attention, world.device, DTYPES[precision], settings.model.d_head)
     size, recompute = _fit(settings, shards.vocab_size, world, DTYPES[precision], backend)
 
@@ -147,6 +144,14 @@ def settle(plan: Plan) -> Plan:
         recompute=any(recompute for _, recompute in fits),
         compile=_compiles(settings.train, world.device, backend),
     )
+
+
+def training_precision(asked: Precision, device: torch.device) -> Precision:
+    precision = choose_precision(asked, device)
+    if asked == "auto" and precision == "fp32" and device.type == "cuda":
+        return "fp16"  # cards without bf16, such as the paper's T4; DeepSpeed scales the loss
+    require(precision != "fp16" or device.type == "cuda", "train.precision=fp16 needs a GPU. Use bf16 or fp32.")
+    return precision
 
 
 def _compiles(train: TrainSettings, device: torch.device, backend: Backend) -> bool:

@@ -62,11 +62,11 @@ class World:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def run(self, work: Callable[[], T], here: bool) -> T:
+    def run(self, work: Callable[[], T], here: bool) -> list[T]:
         """Does `work` on each rank that is ours to start. With `here`, a single one is this process itself."""
         if not is_launched():
-            return work() if here and self.size == 1 else run_ranks(work, self.size)
-        return work() if here else run_processes(work, [{RENDEZVOUS: str(_rendezvous())}])
+            return [work()] if here and self.size == 1 else run_ranks(work, self.size)
+        return [work()] if here else run_processes(work, [{RENDEZVOUS: str(_rendezvous())}])
 
     def share(self, lanes: int) -> range:
         return range(self.rank * lanes // self.size, (self.rank + 1) * lanes // self.size)

@@ -44,22 +44,21 @@ class _Rank:
     error: BaseException | None = None
 
 
-def run_ranks(work: Callable[[], T], count: int) -> T:
-    """What `work` returns on the first of `count` new ranks, or else the error that the others follow from."""
+def run_ranks(work: Callable[[], T], count: int) -> list[T]:
+    """What `work` returns on each of `count` new ranks. If some fail, it raises the likeliest cause."""
     with tempfile.TemporaryDirectory(prefix="cwsxlnet-") as folder:
         shared = {"WORLD_SIZE": str(count), "LOCAL_SIZE": str(count), RENDEZVOUS: str(Path(folder, "ranks"))}
         return run_processes(work, [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)])
 
 
-def run_processes(work: Callable[[], T], environments: list[dict[str, str]]) -> T:
+def run_processes(work: Callable[[], T], environments: list[dict[str, str]]) -> list[T]:
     """Likewise, with a process for each of these additions to our environment."""
     with stop_signals() as signalled, ExitStack() as running:
         ranks = [running.enter_context(_started(work, environment)) for environment in environments]
         _follow(ranks, signalled)
     if errors := [rank.error for rank in ranks if rank.error]:
         raise min(errors, key=lambda error: isinstance(error, LostRank))  # a loss is seldom the first cause
-    result: T = ranks[0].result
-    return result
+    return [rank.result for rank in ranks]
 
 
 def progress(task: str, total: int, done: int) -> AbstractContextManager[Callable[..., None]]:

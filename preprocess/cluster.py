@@ -2,17 +2,21 @@
 
 import logging
 import os
+import random
 import secrets
+import signal
 import site
+import sys
 import tempfile
+import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import Any, Protocol
 
-from cwsxlnet.preprocess.units import Worker
+import joblib
+
 from cwsxlnet.runtime.errors import UserError, headline, require
 
 log = logging.getLogger(__name__)
@@ -37,6 +41,13 @@ _IN_HOME = {
 _INSIDE_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # `ray job submit` sets it
 _RETRIES = 3  # for an actor that dies; an error in our own code is not retried
 _PATIENCE_SECONDS = 60
+# The path of a socket may have 103 bytes on every system, and Ray's lie 76 below the temporary folder.
+_LONGEST_TEMPORARY = 27
+
+
+class Worker(Protocol):
+    def missing(self, paths: list[Path]) -> list[Path]:
+        """Those that it can't see."""
 
 
 class _Actor:
@@ -108,7 +119,7 @@ def ray_workers(
 ) -> Iterator[Map]:
     """`shared` are some paths that every worker must be able to see."""
     address = address or ("auto" if _INSIDE_A_JOB in os.environ else None)
-    with _joined_ray(address) if address else _embedded_ray(count):
+    with _ray(address, count):
         import ray
 
         resources = ray.cluster_resources()
@@ -117,9 +128,17 @@ def ray_workers(
         yield _Pool(lambda: actor_class.remote(worker), count or gpus or int(resources.get("CPU", 1)), shared).map
 
 
+def _ray(address: str | None, cpus: int | None) -> AbstractContextManager[None]:
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        log.info("Using the Ray cluster that this program has joined.")
+        return nullcontext()
+    # Ray would count the machine's cores, and not those that a scheduler has allotted to us.
+    return _joined_ray(address) if address else _embedded_ray(cpus or joblib.cpu_count())
+
+
 @contextmanager
 def _joined_ray(address: str) -> Iterator[None]:
-    with mock.patch.dict(os.environ, _NO_REPORTS):
+    with _borrowed_process(_NO_REPORTS):
         import ray
 
         # Ray takes this word to mean a new cluster, with all its defaults.
@@ -135,8 +154,8 @@ def _joined_ray(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _embedded_ray(cpus: int | None) -> Iterator[None]:
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+def _embedded_ray(cpus: int) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="ray", dir=_short_temporary_folder(), ignore_cleanup_errors=True) as home:
         # Unless its home has this file, Ray asks the cloud providers' metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # Ray would make a token itself, but announces that on standard error.
@@ -145,9 +164,12 @@ def _embedded_ray(cpus: int | None) -> Iterator[None]:
         Path(home, ".ray", "auth_token").write_text(secrets.token_hex())
         kept = {name: os.environ.get(name, str(Path(path).expanduser())) for name, path in _IN_HOME.items()}
         kept["PYTHONUSERBASE"] = site.getuserbase()
-        with mock.patch.dict(os.environ, _NO_REPORTS | _LOOPBACK | kept | {"HOME": home}):
+        with _borrowed_process(_NO_REPORTS | _LOOPBACK | kept | {"HOME": home}):
             import ray
+            from ray._private import ray_constants
 
+            # Ray reads `_LOOPBACK` on import, which may have come before this job, and will outlast it.
+            ray_constants.ENABLE_RAY_CLUSTER = False
             try:
                 ray.init(
                     address="local",
@@ -162,3 +184,29 @@ def _embedded_ray(cpus: int | None) -> Iterator[None]:
                 yield
             finally:
                 ray.shutdown()
+                ray_constants.ENABLE_RAY_CLUSTER = not ray_constants.IS_WINDOWS_OR_OSX
+
+
+def _short_temporary_folder() -> str:
+    for folder in tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm":
+        if len(os.fsencode(folder)) <= _LONGEST_TEMPORARY and os.access(folder, os.W_OK | os.X_OK):
+            return folder
+    raise UserError(f"Ray's sockets need a short path. Set TMPDIR to a folder of at most {_LONGEST_TEMPORARY} bytes.")
+
+
+@contextmanager
+def _borrowed_process(variables: Mapping[str, str]) -> Iterator[None]:
+    """Adds to the environment for a while, and then also undoes what Ray does to the process that starts it."""
+    environment, on_sigterm = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    on_exception, random_state = sys.excepthook, random.getstate()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        sys.excepthook = on_exception
+        random.setstate(random_state)
+        if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)

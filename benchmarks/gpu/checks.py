@@ -9,9 +9,10 @@ from torch.testing import assert_close
 
 from benchmarks.gpu.steps import train
 from cwsxlnet.configs.settings import DataSettings, ModelSettings, Settings
+from cwsxlnet.doctor.attention import require_agreement
 from cwsxlnet.model.attention import fused, reference
 from cwsxlnet.model.attention.pattern import Attend, Projections
-from cwsxlnet.model.attention.selfcheck import mismatches, random_case
+from cwsxlnet.model.attention.selfcheck import random_case
 
 Rows = Iterator[tuple[str, str]]
 
@@ -21,8 +22,7 @@ def gradients(device: torch.device) -> Rows:
     if device.type == "cuda":
         cases += [((2, 512, 12, 64), 384, torch.bfloat16), ((2, 197, 2, 64), 45, torch.float32)]
     for shape, memory, dtype in cases:
-        for targets in None, shape[1] // 6:
-            assert not (found := mismatches(fused.attend, *random_case(shape, memory, targets, dtype, device))), found
+        require_agreement(fused.attend, shape, memory, dtype, device)
         yield f"{shape}, {dtype}", "both streams agree with fp64"
 
 

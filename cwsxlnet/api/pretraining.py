@@ -119,7 +119,7 @@ def pretrain_ranks(
         elif start == "finished":
             log_finished(plan)
         else:
-            summary = plan.world.run(partial(run_rank, request), here=own_process)
+            summary = plan.world.run(partial(run_rank, request), here=own_process)[0]
         logged = [] if dry_run else read_metrics(plan.out)
     except OSError as error:
         raise UserError(str(error)) from error

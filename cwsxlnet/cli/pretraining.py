@@ -1,5 +1,6 @@
 """The command that pre-trains, and the one that says whether this machine can."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +8,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cwsxlnet.cli import Config, Overrides, Overwrite, show
+from cwsxlnet.cli import AsJson, Config, Overrides, Overwrite, show
 
 app = typer.Typer()
 Ranks = Annotated[int | None, Option(min=1, help="Processes on this machine. Default: one for each GPU.")]
-LocalRank = Annotated[int, Option("--local_rank", hidden=True)]  # DeepSpeed's launcher passes it
 
 
 @app.command()
@@ -25,7 +25,7 @@ def pretrain(
     ranks: Ranks = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
     overwrite: Overwrite = False,
-    local_rank: LocalRank = 0,
+    local_rank: Annotated[int, Option("--local_rank", hidden=True)] = 0,  # DeepSpeed's launcher passes it
 ) -> None:
     """Pre-train with DeepSpeed. Run again, it carries on from the last checkpoint."""
     from cwsxlnet.api.pretraining import pretrain_ranks
@@ -49,6 +49,22 @@ def pretrain(
         show({**result.plan, "start": result.start})
     else:
         print(result.model)
+
+
+@app.command()
+def doctor(
+    as_json: AsJson = False,
+    ranks: Ranks = None,
+    folder: Annotated[Path, Option(help="Where runs will be written.")] = Path(),
+) -> None:
+    """Check what this machine can run, by running it."""
+    from cwsxlnet.doctor import run_doctor
+
+    diagnosis = run_doctor(ranks=ranks, folder=folder)
+    if _speaks() or not diagnosis.ok:
+        print(json.dumps(diagnosis.as_dict(), ensure_ascii=False) if as_json else diagnosis)
+    if not diagnosis.ok:
+        raise typer.Exit(1)
 
 
 def _speaks() -> bool:

@@ -1,0 +1,53 @@
+"""Whether the attention that pre-training would use is right on this device."""
+
+from dataclasses import replace
+
+import torch
+
+from cwsxlnet.configs.settings import DataSettings, ModelSettings
+from cwsxlnet.doctor.findings import Finding
+from cwsxlnet.launcher.plan import training_precision
+from cwsxlnet.launcher.ranks import World
+from cwsxlnet.model.attention import Shape, load_backend, settle_backend
+from cwsxlnet.model.attention.pattern import Attend
+from cwsxlnet.model.attention.selfcheck import mismatches, random_case
+from cwsxlnet.model.hardware import DTYPES
+from cwsxlnet.runtime.errors import UserError, require
+
+LANES_ON_A_GPU = 32
+
+
+def require_agreement(
+    attend: Attend,
+    size: tuple[int, int, int, int],
+    memory: int,
+    dtype: torch.dtype,
+    device: torch.device,
+    dropout: float = 0.0,
+) -> None:
+    """Of both streams with the reference in fp64, for (rows, length, heads, head size): outputs and gradients."""
+    _, length, _, _ = size
+    for stream, targets in ("content", None), ("query", length // 6):
+        found = mismatches(attend, *random_case(size, memory, targets, dtype, device), dropout)
+        require(not found, f"In the {stream} stream, {'; '.join(found)}.")
+
+
+def attention(world: World) -> Finding:
+    model, data, device = ModelSettings(), DataSettings(), world.device
+    precision = training_precision("auto", device)
+    dtype = DTYPES[precision]
+    shape = Shape(rows=LANES_ON_A_GPU, length=data.seq_len, memory=data.mem_len, targets=data.num_predict)
+    refusal = None
+    if device.type == "cuda":
+        model = replace(model, attention="triton")  # which says why not, where `auto` would fall back
+        try:
+            settle_backend(model, device, dtype, training=True, shape=shape, gather=world.gather)
+        except UserError as error:
+            model, refusal = replace(model, attention="reference"), str(error)
+
+    attend = load_backend(model, device, dtype, training=True, shape=shape)
+    require_agreement(attend, (2, 101, model.n_head, model.d_head), 45, dtype, device, model.attention_dropout)
+    agrees = f"agrees with the reference in {precision}, in both streams and every gradient"
+    if refusal:
+        return Finding("attention", "warning", f"plain PyTorch, which is slower, {agrees}", refusal)
+    return Finding("attention", "ok", f"the {'fused kernel' if device.type == 'cuda' else 'CPU back end'} {agrees}")
