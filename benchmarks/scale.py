@@ -16,6 +16,7 @@ from benchmarks.harness import isolated, print_table
 from cwsxlnet.configs.settings import DataSettings
 from cwsxlnet.shards.lanes import Lanes
 from cwsxlnet.shards.mixture import Mixture
+from cwsxlnet.shards.read_ahead import read_ahead
 from cwsxlnet.shards.shard_set import ShardSet, finish_shard_set
 
 LANES, RANKS, STEPS = 2_048, 64, 200
@@ -27,17 +28,18 @@ def inflate(source: ShardSet, gigabytes: float, folder: Path) -> None:
     (folder / shard.name).symlink_to((source.folder / shard.name).resolve())
     count = round(gigabytes * 1e9 / 3 / shard.characters)  # a Han character takes three bytes
     written = {"train": [(shard, rows)] * count, "held_out": []}
-    finish_shard_set(folder, written, source.tokenizer_fingerprint, source.vocab_size, source.special)
+    finish_shard_set(folder, written, source.tokenizer_fingerprint, source.vocab_size, source.special, documents={})
 
 
 def resume(folder: Path, step: int) -> tuple[int, float, float]:
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     shards = ShardSet(folder)
     lanes = Lanes(Mixture([shards.splits["train"]]), shards.special, DataSettings(), LANES, seed=0)
-    lanes.batch(step, range(LANES // RANKS))
-    seconds = time.perf_counter() - start
-    for later in range(step + 1, step + STEPS):
-        lanes.batch(later, range(LANES // RANKS))
+    with read_ahead(lanes, range(step, step + STEPS), range(LANES // RANKS)) as batches:
+        next(batches)
+        seconds = time.perf_counter() - start
+        for _ in batches:
+            pass
     return len(shards.splits["train"].shards), seconds, (psutil.Process().memory_info().rss - before) / 2**20
 
 

@@ -151,7 +151,3 @@ def _rendezvous() -> Path:
         return Path(os.environ[RENDEZVOUS])
     launcher = psutil.Process(os.getppid())
     return Path(tempfile.gettempdir(), f"cwsxlnet-{launcher.pid}-{launcher.create_time()}")
-
-
-def become_launcher(ranks: int, arguments: list[str]) -> None:
-    """Only imported, by cli/models.py. It goes with job.py."""

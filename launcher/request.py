@@ -31,6 +31,6 @@ class Request:
         settings = load_settings(PRETRAIN, self.config, self.overrides, init.settings if init else None)
         inputs = Inputs(
             data=[] if self.config in PRESETS else [self.config],
-            saved=[*self.data, self.init, init and init.folder],
+            saved=[*self.data, init and init.folder],
         )
         return make_plan(settings, sources, init, inputs, self.out, World.find(self.ranks))

@@ -132,7 +132,7 @@ def _log_here(record: logging.LogRecord, leads: bool) -> None:
 
 def _death(number: int, status: int) -> Exception:
     if -status in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):  # it wasn't yet listening for these
-        return Stopped("Stopped before training began.")
+        return Stopped("Stopped before there was anything to save.")
     how = (
         f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
     )

@@ -31,5 +31,7 @@ def made_up_shards(folder: Path, samples: int = 64) -> ShardSet:
     contents, index = pack_shard(path.stem, (sample() for _ in range(samples)))
     path.write_bytes(contents)
     shard = Shard(path.name, len(contents), documents=samples, characters=tokens, tokens=tokens, sha256=checksum(path))
-    finish_shard_set(folder, {"train": [(shard, index)], "held_out": []}, "made up", VOCABULARY, SPECIAL)
+    finish_shard_set(
+        folder, {"train": [(shard, index)], "held_out": []}, "made up", VOCABULARY, SPECIAL, documents={"kept": samples}
+    )
     return ShardSet(folder)

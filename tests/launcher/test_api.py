@@ -17,7 +17,7 @@ import psutil
 import pytest
 import torch
 
-from cwsxlnet.api.pretraining import pretrain
+from cwsxlnet.api import pretrain
 from cwsxlnet.files.folders import checksums
 from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher.spawning import run_ranks

@@ -1,13 +1,13 @@
 """`cwsxlnet doctor`."""
 
 import json
-import os
 import shutil
 from functools import partial
 
 import pytest
 import torch
 
+from cwsxlnet.cli.main import main
 from cwsxlnet.doctor import Diagnosis, Finding, job, machine
 from cwsxlnet.doctor.attention import require_agreement
 from cwsxlnet.launcher.ranks import World
@@ -54,7 +54,7 @@ def test_storage_that_is_not_shared_and_one_ranks_fault_are_named(tmp_path, monk
     storage, attention, all_reduce = job.on_ranks(checks, ranks=2)
     assert storage.status == "failed" and "On rank 1" in storage.detail and "NFS" in storage.remedy
     assert (attention.status, attention.detail) == ("failed", "ValueError: a fault of its own")
-    assert all_reduce.status == "skipped" and not os.listdir(tmp_path / "0")
+    assert all_reduce.status == "skipped" and not list((tmp_path / "0").iterdir())
 
 
 def test_attention_that_is_slightly_wrong_is_caught():
@@ -65,8 +65,6 @@ def test_attention_that_is_slightly_wrong_is_caught():
 
 
 def test_a_failure_gives_its_remedy_and_status_1(monkeypatch, capsys):
-    from cwsxlnet.cli.main import main
-
     monkeypatch.setattr(machine, "driver_obstacle", lambda: "Update the driver.")
     monkeypatch.setattr(machine, "ray", lambda: Finding("Ray", "ok", "not tried here"))
     with pytest.raises(SystemExit) as stopped:

@@ -1,20 +1,15 @@
 """Pre-training through the real launchers, on CPU ranks."""
 
 import json
-import os
 import resource
 import shutil
 import signal
 import subprocess
-import tempfile
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
@@ -22,6 +17,7 @@ from cwsxlnet.configs.loading import load_settings, parse_overrides
 from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.atomic import locked
 from cwsxlnet.files.folders import checksums
+from cwsxlnet.files.saved import Saved
 from cwsxlnet.launcher.tensors import to_tensors
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.memory import Memory
@@ -29,40 +25,8 @@ from cwsxlnet.model.optimization import parameter_groups, set_rates, warm_up_and
 from cwsxlnet.shards.lanes import Lanes
 from cwsxlnet.shards.mixture import Mixture
 from cwsxlnet.shards.shard_set import ShardSet
-from tests.support import BIN, ROOT, SMALL, assert_loopback_only, losses, metrics, run
-
-SHORT = [
-    *SMALL,
-    "train.steps=8",
-    "train.checkpoint_every=3",
-    "train.keep_checkpoints=9",
-    "train.eval_every=4",
-    "train.clip=0.5",
-]
-NOISY = ["model.dropout=0.1", "model.attention_dropout=0.1", "train.precision=bf16"]
-# Any attempt to compile something fails.
-ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CXX": "false", "CC": "false"}
-
-
-def deepspeed(ranks, shards, out, *more, status=0):
-    launcher = ["--num_gpus", ranks, ROOT / "launcher" / "pretrain.py"]
-    return run(*launcher, *arguments(shards, out, *more)[1:], program="deepspeed", env=ON_CPU, status=status)
-
-
-def arguments(shards, out, *more):
-    return ["pretrain", "--config", "tiny", "--data", shards, "--out", out, *SHORT, *more]
-
-
-def as_if_killed(finished, out, last_checkpoint):
-    shutil.copytree(finished, out, ignore=lambda folder, _: ["model"] * (folder == str(finished)))
-    for checkpoint in (out / "checkpoints").iterdir():
-        if int(checkpoint.name.removeprefix("step-")) > last_checkpoint:
-            shutil.rmtree(checkpoint)
-    return out
-
-
-def weights(run_folder):
-    return load_file(run_folder / "model" / "weights.safetensors")
+from tests.launcher.support import NOISY, ON_CPU, SHORT, arguments, as_if_killed, deepspeed, wait_for_a_step, weights
+from tests.support import BIN, ROOT, assert_loopback_only, losses, metrics, run
 
 
 @pytest.fixture(scope="module")
@@ -100,13 +64,6 @@ def two_ranks(shards, tmp_path_factory):
     return out
 
 
-@pytest.fixture(scope="module")
-def noisy(shards, tmp_path_factory):
-    out = tmp_path_factory.mktemp("noisy") / "run"
-    assert run(*arguments(shards, out, *NOISY), env=ON_CPU).stdout == f"{out / 'model'}\n"
-    return out
-
-
 def test_two_ranks_with_zero_3_accumulation_and_recomputing_match_plain_pytorch(two_ranks, plain_losses):
     assert losses(two_ranks) == pytest.approx(plain_losses, abs=1e-4)
 
@@ -120,9 +77,11 @@ def test_a_checkpoint_resumes_on_another_rank_count_and_stage(two_ranks, plain_l
     assert_close(weights(out), weights(two_ranks), rtol=0, atol=1e-4)
 
 
-def test_resuming_is_exact_with_dropout_and_bf16_past_a_damaged_checkpoint(noisy, shards, tmp_path):
+def test_resuming_is_exact_with_dropout_and_bf16_past_a_damaged_checkpoint_and_log(noisy, shards, tmp_path):
     out = as_if_killed(noisy, tmp_path / "run", last_checkpoint=6)
     (out / "checkpoints" / "step-00000006" / "optimizer.safetensors").write_bytes(b"cut short")
+    lines = (out / "metrics.jsonl").read_bytes().splitlines(keepends=True)
+    (out / "metrics.jsonl").write_bytes(b"".join([*lines[:2], bytes(50), lines[2], lines[3][:30], bytes(9), b"}\n"]))
     log = run(*arguments(shards, out, *NOISY), env=ON_CPU).stderr
     assert "optimizer.safetensors is damaged" in log and "step-00000003" in log
     assert losses(out) == losses(noisy)
@@ -131,31 +90,34 @@ def test_resuming_is_exact_with_dropout_and_bf16_past_a_damaged_checkpoint(noisy
     assert [event.step for event in board.Scalars("loss/train")] == list(range(1, 9))
 
 
-def test_raising_the_steps_trains_on(noisy, shards, tmp_path):
+def test_raising_the_steps_trains_on_and_spares_the_users_files(noisy, shards, tmp_path):
     out = shutil.copytree(noisy, tmp_path / "run")
+    notes = [out / folder / "notes.txt" for folder in ("model", "checkpoints/step-00000003", "tensorboard")]
+    for note in notes:
+        note.write_text("mine")
     log = run(*arguments(shards, out, *NOISY, "train.steps=10", "train.keep_checkpoints=2"), env=ON_CPU).stderr
     assert "train.steps was 8" in log and losses(out)[:-2] == losses(noisy)
-    assert sorted(path.name for path in (out / "checkpoints").iterdir()) == ["step-00000009", "step-00000010"]
+    left = {path.name: len(list(path.iterdir())) for path in (out / "checkpoints").iterdir()}
+    assert left == {"step-00000003": 1, "step-00000009": 4, "step-00000010": 4}
+    assert [note.read_text() for note in notes] == ["mine"] * 3 and Saved.model(out).manifest["step"] == 10
 
 
 @contextmanager
-def under_way(shards, out, *more):
+def under_way(shards, out, *more, environment=ON_CPU):
     words = arguments(shards, out, "train.steps=100000", "train.checkpoint_every=100000", *more)
-    with psutil.Popen([BIN / "cwsxlnet", *map(str, words)], env=ON_CPU, stderr=subprocess.PIPE, text=True) as job:
-        while not ((out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size):
-            assert job.poll() is None
-            time.sleep(0.05)
+    with psutil.Popen([BIN / "cwsxlnet", *map(str, words)], env=environment, stderr=subprocess.PIPE, text=True) as job:
+        wait_for_a_step(out, lambda: job.poll() is None)
         yield job
 
 
 @pytest.mark.parametrize(("ranks", "how"), [(1, signal.SIGUSR1), (2, signal.SIGTERM), (2, "STOP")])
 def test_a_request_to_stop_gets_a_checkpoint_of_the_last_step(shards, tmp_path, ranks, how):
     out = tmp_path / "run"
-    with under_way(shards, out, "--ranks", ranks) as job:
-        rendezvous = list(Path(tempfile.gettempdir()).glob(f"cwsxlnet-{job.pid}-*"))
+    with under_way(shards, out, "--ranks", ranks, environment=ON_CPU | {"TMPDIR": str(tmp_path)}) as job:
+        rendezvous = list(tmp_path.glob("cwsxlnet-*/*"))
         (out / how).touch() if how == "STOP" else job.send_signal(how)
         assert "Run the same command" in job.communicate()[1]
-    assert job.returncode != 0 and not (out / "model").exists()
+    assert job.returncode == 75 and not (out / "model").exists()
     assert [path.exists() for path in rendezvous] == [False] * (ranks > 1)
     assert [path.name for path in (out / "checkpoints").iterdir()] == [f"step-{metrics(out)[-1]['step']:08d}"]
 
@@ -165,15 +127,14 @@ def test_a_silent_rank_ends_the_job_with_a_message(shards, tmp_path):
         silent = job.children()[1]
         silent.suspend()
         message = next(line for line in job.stderr if line.startswith(("Error", "Traceback")))
-        silent.kill()
-    assert "lost touch with another rank" in message and job.returncode != 0
+    assert "lost touch with another rank" in message and job.returncode != 0 and not silent.is_running()
     assert "12000ms" in message  # not DeepSpeed's half hour
 
 
 def test_a_dead_leader_ends_the_job_with_a_message(shards, tmp_path):
     with under_way(shards, tmp_path / "run", "--ranks", 2) as job:
         job.children()[0].kill()
-        assert "Rank 1 has lost touch" in job.communicate()[1] and job.returncode != 0
+        assert "Rank 0 was killed by signal 9" in job.communicate()[1] and job.returncode != 0
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(noisy, shards, tmp_path):
@@ -258,9 +219,10 @@ def test_mistakes_are_refused_before_deepspeed_starts(refusal, noisy, shards, co
     assert "These counts can: 1, 2, 4" in refusal(*arguments(shards, out, "--ranks", 3))
     assert "not a run" in refusal(*arguments(shards, corpus.parent, "--overwrite"))
     assert "train.seed=0, not 1" in refusal(*arguments(shards, noisy, *NOISY, "train.seed=1"))
-    assert "would replace it" in refusal(*arguments(shards, noisy, "--init", noisy / "model", "--overwrite"))
+    assert "holds the input" in refusal(*arguments(shards, noisy, "--init", noisy / "model", "--overwrite"))
+    assert "must be on a file system" in refusal(*arguments(shards, "s3://ours/run"))
     with locked(noisy / ".lock", noisy):
-        assert "Another job" in refusal(*arguments(shards, noisy, *NOISY))
+        assert "Another job" in refusal(*arguments(shards, noisy, *NOISY, "--overwrite"))
     other = shutil.copytree(shards, tmp_path / "other") / "manifest.json"
     other.write_text(json.dumps(json.loads(other.read_text()) | {"fingerprint": "other"}))
     assert "other shards" in refusal(*arguments(other.parent, noisy, *NOISY))

@@ -1,4 +1,7 @@
-"""Inputs and shards in S3: moto's server on loopback, which here fails every fortieth request."""
+"""Inputs and shards in S3: moto's server on loopback, which here fails every fortieth request.
+
+Like many S3-compatible stores, it also rejects the checksums that botocore adds unasked.
+"""
 
 import itertools
 import lzma
@@ -18,6 +21,9 @@ def bucket(monkeypatch):
     moto, requests = DomainDispatcherApplication(lambda _: create_backend_app("s3")), itertools.count(1)
 
     def unreliable(environment, respond):
+        if any("CHECKSUM" in header or "TRAILER" in header for header in environment):
+            respond("400 Bad Request", [("Connection", "close")])
+            return [b"<Error><Code>InvalidArgument</Code></Error>"]
         if next(requests) % 40:
             return moto(environment, respond)
         respond("503 Slow Down", [("Connection", "close")])
