@@ -97,7 +97,7 @@ class Replica:
         """The factor of each sum in the objective, which makes it a mean over the whole batch."""
         world, trained = self.plan.world, [term for term in self.model.terms.values() if term.weight]
         own_counts = _added(self.model.counts(sequences, targets) for sequences, targets in micro_batches)
-        counts = world.sum(torch.stack([own_counts[term.count] for term in trained])).float().clamp(min=1)
+        counts = world.sum(torch.stack([own_counts[term.over] for term in trained])).float().clamp(min=1)
         parts = len(micro_batches) * world.size  # DeepSpeed divides by this
         return {term.total: term.weight * parts / count for term, count in zip(trained, counts, strict=True)}
 

@@ -28,4 +28,4 @@ class State:
 
 def means(terms: Mapping[str, Term], sums: Sums) -> dict[str, float | None]:
     """None where nothing was counted."""
-    return {name: sums[term.total] / sums[term.count] if sums.get(term.count) else None for name, term in terms.items()}
+    return {name: sums[term.total] / sums[term.over] if sums.get(term.over) else None for name, term in terms.items()}

@@ -14,10 +14,10 @@ _UNUSED = -100
 
 
 class Term(NamedTuple):
-    """A mean that training reports: one of `LanguageModel.sums` over one of its `counts`, each for the whole batch."""
+    """A mean that training reports: one of `LanguageModel.sums` over one of its `counts`, both for the whole batch."""
 
     total: str
-    count: str
+    over: str
     weight: float = 0.0  # in the objective, which is the weighted sum of the terms
 
 

@@ -23,7 +23,7 @@ from cwsxlnet.shards.targets import Uniform, choose_targets, places, span_draws
 # A random B comes from this far ahead at most, which the lane holds or is about to. Text behind the lane
 # would leak, because deeper layers of its memory have seen further back than `mem_len`.
 REACH = 8_192
-STEPS_AHEAD = 40  # the lanes have room for the text of this many coming steps
+STEPS_AHEAD = 72  # the lanes have room for the text of this many coming steps
 _SHUFFLE, _DRAW = 0, 1  # keep the two uses of the seed apart
 
 

@@ -9,7 +9,7 @@ from itertools import islice
 from cwsxlnet.files.storage import PARALLEL_READS
 from cwsxlnet.shards.lanes import STEPS_AHEAD, Batch, Lanes
 
-_READY_BATCHES = 4
+_READY_BATCHES = 16  # to ride out the start of an epoch, when every lane fetches at once
 _STEPS_AT_ONCE = 8  # working out what the lanes will read costs the same for one step as for several
 
 

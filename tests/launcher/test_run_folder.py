@@ -45,9 +45,16 @@ def test_a_checkpoint_that_cannot_list_its_files_or_is_a_link_is_set_aside(shard
     elsewhere = (out / "checkpoints" / "step-00000006").rename(tmp_path / "elsewhere")
     (out / "checkpoints" / "step-00000006").symlink_to(elsewhere)
     before = checksums(out / "checkpoints" / "step-00000003"), checksums(elsewhere)
-    start_again(shards, out)
+    prepare(request(shards, out, *NOISY).plan(), "new")
     assert (checksums(out / "checkpoints" / "unused-1-step-00000003"), checksums(elsewhere)) == before
     assert not checkpoint_folders(out)
+
+
+@pytest.mark.xfail(strict=True, reason="`Inputs.require_apart` opens every manifest below the output")
+def test_a_checkpoints_damaged_manifest_does_not_stop_a_resume(shards, out):
+    shutil.rmtree(out / "model")
+    (out / "checkpoints" / "step-00000008" / "manifest.json").write_text("{")
+    assert how_to_start(request(shards, out, *NOISY).plan(), overwrite=False) == "resume"
 
 
 @pytest.mark.parametrize("more", [[], ["train.seed=1"]])
