@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from benchmarks.gpu.steps import train
 from cwsxlnet.configs.settings import DataSettings, ModelSettings, Settings
-from cwsxlnet.doctor.attention import require_agreement
+from cwsxlnet.doctor.agreement import require_agreement
 from cwsxlnet.model.attention import fused, reference
 from cwsxlnet.model.attention.pattern import Attend, Projections
 from cwsxlnet.model.attention.selfcheck import random_case

@@ -2,34 +2,16 @@
 
 from dataclasses import replace
 
-import torch
-
 from cwsxlnet.configs.settings import DataSettings, ModelSettings
+from cwsxlnet.doctor.agreement import require_agreement
 from cwsxlnet.doctor.findings import Finding
 from cwsxlnet.launcher.plan import training_precision
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.model.attention import Shape, load_backend, settle_backend
-from cwsxlnet.model.attention.pattern import Attend
-from cwsxlnet.model.attention.selfcheck import mismatches, random_case
 from cwsxlnet.model.hardware import DTYPES
-from cwsxlnet.runtime.errors import UserError, require
+from cwsxlnet.runtime.errors import UserError
 
 LANES_ON_A_GPU = 32
-
-
-def require_agreement(
-    attend: Attend,
-    size: tuple[int, int, int, int],
-    memory: int,
-    dtype: torch.dtype,
-    device: torch.device,
-    dropout: float = 0.0,
-) -> None:
-    """Of both streams with the reference in fp64, for (rows, length, heads, head size): outputs and gradients."""
-    _, length, _, _ = size
-    for stream, targets in ("content", None), ("query", length // 6):
-        found = mismatches(attend, *random_case(size, memory, targets, dtype, device), dropout)
-        require(not found, f"In the {stream} stream, {'; '.join(found)}.")
 
 
 def attention(world: World) -> Finding:

@@ -9,7 +9,7 @@ import torch
 
 from cwsxlnet.cli.main import main
 from cwsxlnet.doctor import Diagnosis, Finding, job, machine
-from cwsxlnet.doctor.attention import require_agreement
+from cwsxlnet.doctor.agreement import require_agreement
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.model.attention import reference
 from cwsxlnet.runtime.errors import UserError

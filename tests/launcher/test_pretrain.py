@@ -210,14 +210,15 @@ def test_a_finished_run_is_left_alone(cli, noisy, shards):
     assert (noisy / "model" / "manifest.json").stat().st_mtime_ns == before
 
 
-def test_mistakes_are_refused_before_deepspeed_starts(refusal, noisy, shards, corpus, tmp_path):
-    out = tmp_path / "run"
+def test_mistakes_are_refused_before_deepspeed_starts(refusal, noisy, shards, tmp_path):
+    out, notes = tmp_path / "run", tmp_path / "notes.txt"
+    notes.write_text("mine")
     assert "does not exist" in refusal(*arguments(tmp_path / "missing", out))
     assert "Did you mean train.steps" in refusal(*arguments(shards, out, "train.step=1"))
     assert "one batch needs" in refusal(*arguments(shards, out, "train.batch_size=100000"))
     assert "GiB on each rank" in refusal(*arguments(shards, out, "model.d_model=1000000"))
     assert "These counts can: 1, 2, 4" in refusal(*arguments(shards, out, "--ranks", 3))
-    assert "not a run" in refusal(*arguments(shards, corpus.parent, "--overwrite"))
+    assert "not a run" in refusal(*arguments(shards, notes.parent, "--overwrite"))
     assert "train.seed=0, not 1" in refusal(*arguments(shards, noisy, *NOISY, "train.seed=1"))
     assert "holds the input" in refusal(*arguments(shards, noisy, "--init", noisy / "model", "--overwrite"))
     assert "must be on a file system" in refusal(*arguments(shards, "s3://ours/run"))
