@@ -8,6 +8,7 @@ import glob
 import io
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -43,10 +44,11 @@ def locate(name: str) -> Path:
     try:
         import s3fs  # noqa: F401
         from botocore.exceptions import BotoCoreError
-        from upath import UPath
+
+        from cwsxlnet.files.s3 import PortableS3Path
     except ImportError:
         raise UserError("s3:// needs the s3 extra. Install it: pip install s3fs universal-pathlib") from None
-    path = cast(Path, UPath(name.rstrip("/"), **_S3_OPTIONS))
+    path = cast(Path, PortableS3Path(name.rstrip("/"), **_S3_OPTIONS))
     try:
         path.exists()  # so that missing credentials or a wrong endpoint get one message, at the start
     except BotoCoreError as error:
@@ -103,8 +105,10 @@ def copy_file(source: Path, target: Path) -> None:
 def remove_tree(folder: Path) -> None:
     if not is_remote(folder):
         shutil.rmtree(folder, ignore_errors=True)
-    elif folder.exists():
-        cast(Any, folder).fs.rm(str(folder), recursive=True)
+        return
+    store = cast(Any, folder).fs
+    with ThreadPoolExecutor(PARALLEL_READS) as threads:  # one by one, for the reason in `PortableS3Path.unlink`
+        list(threads.map(store.rm_file, store.find(str(folder))))
 
 
 def on_disk(folder: Path) -> Path:

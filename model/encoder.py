@@ -10,11 +10,9 @@ Shapes: B rows, L sequence length, P targets, S rows of both streams, M memory s
 R = 2K − 1 distances, E model width, H heads, D head size.
 """
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -42,12 +40,6 @@ class Sequences(NamedTuple):
 class Targets(NamedTuple):
     position_BP: Tensor
     used_BP: Tensor
-
-
-def as_inputs(batch: Iterable[NDArray[Any]], device: torch.device) -> tuple[Sequences, Targets]:
-    """From the loader's arrays, which come in the same order."""
-    *rows, position_BP, used_BP = (torch.as_tensor(array).long().to(device, non_blocking=True) for array in batch)
-    return Sequences(*rows), Targets(position_BP, used_BP.bool())
 
 
 class Encoder(nn.Module):

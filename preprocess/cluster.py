@@ -15,8 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
-import joblib
-
+from cwsxlnet.runtime.cores import usable_cores
 from cwsxlnet.runtime.errors import UserError, headline, require
 
 log = logging.getLogger(__name__)
@@ -133,7 +132,7 @@ def _ray(address: str | None, cpus: int | None) -> AbstractContextManager[None]:
         log.info("Using the Ray cluster that this program has joined.")
         return nullcontext()
     # Ray would count the machine's cores, and not those that a scheduler has allotted to us.
-    return _joined_ray(address) if address else _embedded_ray(cpus or joblib.cpu_count())
+    return _joined_ray(address) if address else _embedded_ray(cpus or usable_cores())
 
 
 @contextmanager

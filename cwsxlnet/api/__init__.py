@@ -9,12 +9,14 @@ from cwsxlnet.api.models import demo, import_model, preprocess, train_segmenter
 from cwsxlnet.api.pretraining import Pretrained, pretrain
 from cwsxlnet.api.results import ClassifierFolder, Folder, Predictions
 from cwsxlnet.api.vectors import export_vectors, nearest, odd_one_out, similarity, word2vec
+from cwsxlnet.doctor import Diagnosis, doctor
 from cwsxlnet.runtime.errors import UserError
 from cwsxlnet.runtime.stopping import Stopped
 from cwsxlnet.sentiment.scoring.evaluation import Evaluation
 
 __all__ = [
     "ClassifierFolder",
+    "Diagnosis",
     "Evaluation",
     "Folder",
     "Predictions",
@@ -22,6 +24,7 @@ __all__ = [
     "Stopped",
     "UserError",
     "demo",
+    "doctor",
     "documents",
     "evaluate",
     "export",

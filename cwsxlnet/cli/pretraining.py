@@ -58,9 +58,9 @@ def doctor(
     folder: Annotated[Path, Option(help="Where runs will be written.")] = Path(),
 ) -> None:
     """Check what this machine can run, by running it."""
-    from cwsxlnet.doctor import run_doctor
+    from cwsxlnet import api
 
-    diagnosis = run_doctor(ranks=ranks, folder=folder)
+    diagnosis = api.doctor(ranks=ranks, folder=folder)
     if _speaks() or not diagnosis.ok:
         print(json.dumps(diagnosis.as_dict(), ensure_ascii=False) if as_json else diagnosis)
     if not diagnosis.ok:

@@ -6,10 +6,10 @@ from pathlib import Path
 from cwsxlnet.doctor.findings import Diagnosis, Finding
 from cwsxlnet.runtime.errors import require
 
-__all__ = ["Diagnosis", "Finding", "run_doctor"]
+__all__ = ["Diagnosis", "Finding", "doctor"]
 
 
-def run_doctor(*, ranks: int | None = None, folder: str | os.PathLike[str] = ".") -> Diagnosis:
+def doctor(*, ranks: int | None = None, folder: str | os.PathLike[str] = ".") -> Diagnosis:
     """Tries the driver, the compiler, attention, the ranks' network, storage, a few DeepSpeed steps, and Ray.
 
     The work is done in subprocesses, so even a crash comes back as a finding. Under a launcher, every rank must

@@ -3,7 +3,6 @@
 import logging
 import shutil
 
-import joblib
 import torch
 
 from cwsxlnet.doctor.findings import Finding
@@ -11,6 +10,7 @@ from cwsxlnet.doctor.ray_probe import start_a_worker
 from cwsxlnet.launcher.spawning import run_processes
 from cwsxlnet.model.attention import compiler_obstacle
 from cwsxlnet.model.hardware import driver_obstacle, has_native_bf16
+from cwsxlnet.runtime.cores import usable_cores
 from cwsxlnet.runtime.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def driver() -> Finding:
         remedy = "For the GPU, install a CUDA build of PyTorch: https://pytorch.org/get-started/locally/"
         return Finding("driver", "warning", f"there is an NVIDIA driver, but {version} is built for CPUs", remedy)
     bf16 = "with" if has_native_bf16(torch.device("cpu")) else "without"
-    return Finding("driver", "ok", f"no GPU; {joblib.cpu_count()} CPU cores {bf16} bf16; {version}")
+    return Finding("driver", "ok", f"no GPU; {usable_cores()} CPU cores {bf16} bf16; {version}")
 
 
 def compiler() -> Finding:

@@ -15,6 +15,7 @@ from cwsxlnet.files.outputs import Inputs
 from cwsxlnet.launcher.plan import Plan, make_plan, settle
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
+from cwsxlnet.launcher.state import Sums
 from cwsxlnet.model.optimization import warm_up_and_decay
 from cwsxlnet.runtime.errors import require
 
@@ -33,30 +34,35 @@ def deepspeed_steps(world: World, settings: Settings | None = None) -> Finding:
     with tempfile.TemporaryDirectory(prefix="cwsxlnet-") as folder:
         shards = made_up_shards(Path(folder), samples=4 + batch_size // _LANES_TO_A_SAMPLE)
         plan = settle(make_plan(settings, Sources([shards], [1.0]), None, Inputs(), Path(folder), world))
-        losses, seconds = _train(plan)
+        sums, seconds = _train(plan)
 
-    require(losses[-1] < losses[0], f"The loss went from {losses[0]:.2f} to {losses[-1]:.2f}, but should fall.")
+    first, last = _mean_loss(sums[: _STEPS // 2]), _mean_loss(sums[_STEPS // 2 :])
+    require(last < first, f"The loss went from {first:.2f} to {last:.2f}, but should fall.")
     speed = batch_size / statistics.median(seconds[_STEPS // 2 :])
     how = f"{plan.precision}, {plan.backend} attention" + ", compiled" * plan.compile
     return Finding(
         "DeepSpeed",
         "ok",
-        f"{speed:,.0f} sequences/s at {name}, batch {batch_size}, {how}; loss {losses[0]:.2f} to {losses[-1]:.2f}",
+        f"{speed:,.0f} sequences/s at {name}, batch {batch_size}, {how}; loss {first:.2f} to {last:.2f}",
     )
 
 
-def _train(plan: Plan) -> tuple[list[float], list[float]]:
-    """Each step's loss and seconds."""
+def _mean_loss(steps: list[Sums]) -> float:
+    return sum(sums["loss"] for sums in steps) / sum(sums["targets"] for sums in steps)
+
+
+def _train(plan: Plan) -> tuple[list[Sums], list[float]]:
+    """Each step's sums and seconds."""
     from cwsxlnet.launcher.replica import Replica  # DeepSpeed may be imported only once the ranks have joined
 
-    replica, losses, seconds = Replica(plan, checkpoint=None), [], []
+    replica, sums, seconds = Replica(plan, checkpoint=None), [], []
     for step in range(_STEPS):
         batch, start = plan.lanes.batch(step, plan.own_lanes), time.perf_counter()
-        sums = plan.world.totals(replica.train(batch, warm_up_and_decay(step, _STEPS, warmup=0.25)))
+        own_sums = replica.train(batch, warm_up_and_decay(step, _STEPS, warmup=0.25))
+        sums.append(plan.world.totals(own_sums))
         seconds.append(time.perf_counter() - start)
-        losses.append(sums["loss"] / sums["targets"])
         replica.state.step += 1
     # A checkpoint needs these too.
     gathered = replica.engine.weights() | replica.engine.optimizer_state()
     require(all(tensor.isfinite().all() for tensor in gathered.values()), "The weights are no longer finite.")
-    return losses, seconds
+    return sums, seconds
