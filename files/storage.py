@@ -44,11 +44,10 @@ def locate(name: str) -> Path:
     try:
         import s3fs  # noqa: F401
         from botocore.exceptions import BotoCoreError
-
-        from cwsxlnet.files.s3 import PortableS3Path
+        from upath import UPath
     except ImportError:
         raise UserError("s3:// needs the s3 extra. Install it: pip install s3fs universal-pathlib") from None
-    path = cast(Path, PortableS3Path(name.rstrip("/"), **_S3_OPTIONS))
+    path = cast(Path, UPath(name.rstrip("/"), **_S3_OPTIONS))
     try:
         path.exists()  # so that missing credentials or a wrong endpoint get one message, at the start
     except BotoCoreError as error:
@@ -102,12 +101,20 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfileobj(reading, writing)
 
 
+def remove_file(path: Path) -> None:
+    """If it is there. s3fs's own way is the request for many objects, whose checksum many stores reject."""
+    if is_remote(path):
+        cast(Any, path).fs.rm_file(str(path))
+    else:
+        path.unlink(missing_ok=True)
+
+
 def remove_tree(folder: Path) -> None:
     if not is_remote(folder):
         shutil.rmtree(folder, ignore_errors=True)
         return
     store = cast(Any, folder).fs
-    with ThreadPoolExecutor(PARALLEL_READS) as threads:  # one by one, for the reason in `PortableS3Path.unlink`
+    with ThreadPoolExecutor(PARALLEL_READS) as threads:  # one by one, for the reason in `remove_file`
         list(threads.map(store.rm_file, store.find(str(folder))))
 
 

@@ -166,9 +166,12 @@ def _embedded_ray(cpus: int) -> Iterator[None]:
         with _borrowed_process(_NO_REPORTS | _LOOPBACK | kept | {"HOME": home}):
             import ray
             from ray._private import ray_constants
+            from ray._raylet import AuthenticationTokenLoader
 
             # Ray reads `_LOOPBACK` on import, which may have come before this job, and will outlast it.
             ray_constants.ENABLE_RAY_CLUSTER = False
+            forget_token = AuthenticationTokenLoader.instance().reset_cache  # or it keeps the first that it sees
+            forget_token()
             try:
                 ray.init(
                     address="local",
@@ -183,6 +186,7 @@ def _embedded_ray(cpus: int) -> Iterator[None]:
                 yield
             finally:
                 ray.shutdown()
+                forget_token()
                 ray_constants.ENABLE_RAY_CLUSTER = not ray_constants.IS_WINDOWS_OR_OSX
 
 

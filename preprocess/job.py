@@ -15,7 +15,7 @@ from cwsxlnet.files.readers import ReadOptions, Source
 from cwsxlnet.files.readers.corpus import announce, read_corpus
 from cwsxlnet.files.readers.documents import UNREADABLE
 from cwsxlnet.files.readers.lines import find_files, read_lines
-from cwsxlnet.files.storage import identity, is_remote, remove_tree
+from cwsxlnet.files.storage import identity, is_remote, remove_file, remove_tree
 from cwsxlnet.preprocess import stages
 from cwsxlnet.preprocess.cleaning import clean
 from cwsxlnet.preprocess.cluster import ray_workers
@@ -76,7 +76,7 @@ def make_shard_set(job: ShardingJob) -> None:
                 _make_shards(job, Worker(folder, job.settings, job.options), files, tokenizer, characters)
             _remove(folder, _SCRAPS)
     # Last of all: without its mark, a killed job would start again.
-    (job.out.path / STARTED).unlink()
+    remove_file(job.out.path / STARTED)
     if not is_remote(folder) and not any((job.out.path / WORK).iterdir()):
         (job.out.path / WORK).rmdir()
 
@@ -141,4 +141,4 @@ def _remove(folder: Path, patterns: Sequence[str]) -> None:
         if path.is_dir():
             remove_tree(path)
         else:
-            path.unlink()
+            remove_file(path)

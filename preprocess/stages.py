@@ -16,6 +16,7 @@ from cwsxlnet.files.folders import STARTED
 from cwsxlnet.files.readers import Span
 from cwsxlnet.files.readers.corpus import cut_into_spans
 from cwsxlnet.files.readers.documents import UNREADABLE, Tally
+from cwsxlnet.files.storage import remove_file
 from cwsxlnet.preprocess.cluster import Map
 from cwsxlnet.preprocess.fates import FATES, Fate, decide_fates
 from cwsxlnet.preprocess.tokenizer import Tokenizer
@@ -50,7 +51,7 @@ def survey(run: Map, worker: Worker, units: list[str]) -> Counter[Fate]:
     characters = 0
     for unit, receipt in zip(units, _tracked(run, "Cleaning", "survey", [(unit,) for unit in units]), strict=True):
         characters += receipt["characters"]
-        worker.path(unit, "raw").unlink(missing_ok=True)
+        remove_file(worker.path(unit, "raw"))
     settings = worker.settings.preprocess
     held_out = min(settings.held_out, settings.max_held_out_characters / max(1, characters))
     with progress("Finding duplicates", len(units)) as advance:

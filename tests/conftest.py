@@ -1,7 +1,9 @@
 """One small pipeline, built once through the real commands, that many tests look at."""
 
+import logging
 import os
 import random
+import signal
 
 import pytest
 import torch
@@ -19,6 +21,16 @@ settings.load_profile("quick")
 # Triton reads this when a kernel is defined. With a GPU, the same tests run on the card.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def process_of_its_own():
+    """A command takes its process over, and some tests run one in ours."""
+    log, on_sigterm = logging.getLogger("cwsxlnet"), signal.getsignal(signal.SIGTERM)
+    yield
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
+    signal.signal(signal.SIGTERM, on_sigterm)
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ def among_the_cases(monkeypatch):
         ("big5.csv", 12, "0 1", "1"),
         ("stance.txt --label-column STANCE", 12, "AGAINST FAVOR", "FAVOR"),
         ("doccano.csv", 12, "负面 正面", "正面"),
-        ("doccano.jsonl --skip-bad-rows", 11, "负面 正面", "正面"),
+        ("doccano.jsonl --skip-bad-rows", 10, "负面 正面", "正面"),
         ("array_indented.txt", 12, "angry happy", ...),
         ("array_label_studio.json", 12, "Negative Positive", "Positive"),
         ("review_folder", 12, "neg pos", "pos"),

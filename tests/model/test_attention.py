@@ -127,4 +127,4 @@ def test_the_encoder_needs_only_torch_triton_and_numpy():
 def test_the_gpu_command_runs():
     done = subprocess.run([sys.executable, "-m", "benchmarks.gpu"], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "WRONG" not in done.stdout, done.stdout + done.stderr
-    assert "| check DeepSpeed | batch" in done.stdout
+    assert "| check DeepSpeed | the doctor's steps |" in done.stdout

@@ -15,7 +15,8 @@ from triton.compiler import make_backend
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from benchmarks import kernel_report
-from cwsxlnet.configs.loading import load_settings
+from cwsxlnet.configs.loading import PRESETS, load_settings
+from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.configs.tokens import UNSEEN
 from cwsxlnet.model import encoder
 from cwsxlnet.model.attention import Shape, blocked, fused, kernels, selfcheck, tuning
@@ -71,7 +72,7 @@ def compiled(*options):
 
 
 def test_every_default_variant_compiles_within_each_cards_shared_memory():
-    assert {load_settings("pretrain", preset).model.d_head for preset in ("tiny", "base", "paper")} == {64}
+    assert {load_settings(PRETRAIN, preset).model.d_head for preset in PRESETS} == {64}
     rows = compiled()
     assert len({(row.card, row.kernel, row.stream) for row in rows}) == len(SHARED_KIB) * 3 * 2
     for row in rows:
