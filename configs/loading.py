@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 
 # Each preset has a twin for the light system, which trains in its own way.
 System = Literal["xlnet", "light"]
-PRESETS = ("base", "paper", "tiny")
+PRESETS = ("base", "large", "paper", "small", "tiny")
 
 Overrides = Mapping[str, Any]  # such as {"train.steps": 1000}
-_FIXED_BY_A_BERT = ("data.mem_len", "data.bi_data")
+_LIMITS = ("train.epochs", "train.hours")
+_FIXED_BY_A_BERT = ("data.mem_len", "data.bi_data", "data.plain")
 
 
 def load_settings(
@@ -35,13 +36,30 @@ def load_settings(
     """`saved` comes with trained weights: it fixes their shape, and stands in when no config is named."""
     overrides = overrides or {}
     stage.require_used(overrides)
-    values = flatten(saved) if saved and not config else _read(str(config or "base"), system)
+    values = flatten(saved) if saved and not config else read_config(str(config or "base"), system)
+    return overridden(values, overrides, stage, saved, system)
+
+
+def overridden(
+    values: Mapping[str, Any],
+    overrides: Overrides,
+    stage: Stage,
+    saved: Settings | None = None,
+    system: System = "xlnet",
+) -> Settings:
+    if "train.steps" in overrides:
+        require(not overrides.keys() & _LIMITS, "Give train.steps, or else train.epochs or train.hours.")
+    if overrides.keys() & {"train.steps", *_LIMITS}:
+        values = {**values, **dict.fromkeys(_LIMITS, 0)}  # or those of a file or a model could win over what was typed
     fixed = _fixed_by(saved, stage, system) if saved else {}
     settings = parse_settings({**values, **fixed, **overrides})
     for key, value in fixed.items():
         require(flatten(settings)[key] == value, f"{key} can't change: the model was trained with {value}.")
     if settings.model.style == "bert":
         _require_fit_for_bert(settings, stage)
+    if settings.model.word_dimensions and "data.plain" in stage.uses:
+        # A word that runs backwards has no vector, and one that straddles the reuse half would carry text into memory.
+        require(settings.data.plain, "A model with word vectors (model.word_dimensions) needs data.plain=true.")
     return settings
 
 
@@ -106,10 +124,13 @@ def _require_fit_for_bert(settings: Settings, stage: Stage) -> None:
     for key in "data.seq_len", "finetune.window":
         require(key not in stage.uses or values[key] <= limit, f"This BERT has {limit} positions, which limits {key}.")
     for key in _FIXED_BY_A_BERT:
-        require(key not in stage.uses or not values[key], "A BERT needs data.mem_len=0 and data.bi_data=false.")
+        require(
+            key not in stage.uses or not values[key],
+            "A BERT needs data.mem_len=0 and data.bi_data=false, and can't have data.plain.",
+        )
 
 
-def _read(config: str, system: System) -> dict[str, Any]:
+def read_config(config: str, system: System) -> dict[str, Any]:
     path = Path(__file__).parent / "presets" / system / f"{config}.yaml" if config in PRESETS else Path(config)
     require(path.is_file(), f"{config} is neither a preset ({', '.join(PRESETS)}) nor a file.")
     try:
@@ -121,7 +142,7 @@ def _read(config: str, system: System) -> dict[str, Any]:
 
     preset = str(document.pop("preset", "base"))
     require(preset in PRESETS, f"{config} names the preset {preset}; the presets are {', '.join(PRESETS)}.")
-    values = {} if config == "base" else _read(preset, system)
+    values = {} if config == "base" else read_config(preset, system)
     for section, keys in document.items():
         if isinstance(keys, dict):
             values |= {f"{section}.{key}": value for key, value in keys.items()}

@@ -14,7 +14,8 @@ from cwsxlnet.runtime.errors import UserError
 _FREE_TO_CHANGE = frozenset(
     "model.attention finetune.checkpoint_minutes train.micro_batch_size train.zero_stage train.recompute train.compile "
     "train.log_every train.eval_every train.eval_batches train.checkpoint_every train.checkpoint_minutes "
-    "train.keep_checkpoints train.timeout_minutes".split()
+    "train.keep_checkpoints train.timeout_minutes "
+    "train.epochs train.hours".split()  # these two count through the train.steps that they give
 )
 _FREE_TO_RISE = frozenset({"train.steps"})
 

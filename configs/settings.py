@@ -10,7 +10,7 @@ from cwsxlnet.runtime.errors import require
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Backend = Literal["auto", "reference", "cpu", "triton"]
-EncoderHead = Literal["bigru-attention", "cls"]
+EncoderHead = Literal["bigru-attention", "cls", "mean"]
 WordHead = Literal["cnn-bilstm-attention", "cnn-bilstm", "cnn", "bilstm", "lstm", "svm"]
 
 
@@ -36,10 +36,11 @@ class PreprocessSettings:
     max_unreadable: float = bounded(0.01, ge=0, le=1)  # share of records, above which the job fails
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DataSettings:
+    plain: bool = False  # running text, each token read once, in place of `reuse | A <sep> B <sep> <cls>`
     seq_len: int = bounded(512, gt=0)
-    reuse_len: int = bounded(256, gt=0)  # how far a lane moves on in a step
+    reuse_len: int = bounded(256, gt=0)  # how far a lane moves on in a step, unless it is plain
     mem_len: int = bounded(384, ge=0)
     bi_data: bool = True  # odd lanes read backwards
     mask_alpha: int = bounded(6, gt=0)  # of every `mask_alpha` words...
@@ -49,7 +50,11 @@ class DataSettings:
 
     def __post_init__(self) -> None:
         require(
-            self.seq_len >= self.reuse_len + 5,
+            not (self.plain and (self.mem_len or self.bi_data)),
+            "data.plain=true needs data.mem_len=0 and data.bi_data=false.",
+        )
+        require(
+            self.plain or self.seq_len >= self.reuse_len + 5,
             f"data.seq_len ({self.seq_len}) must exceed data.reuse_len ({self.reuse_len}) by at least 5, "
             "to leave room for A <sep> B <sep> <cls>.",
         )
@@ -58,6 +63,11 @@ class DataSettings:
             f"data.num_predict ({self.num_predict}) is more than the text in data.seq_len ({self.seq_len}).",
         )
         require(self.mask_beta <= self.mask_alpha, "data.mask_beta can't exceed data.mask_alpha.")
+
+    @property
+    def stride(self) -> int:
+        """The new tokens in each sequence."""
+        return self.seq_len if self.plain else self.reuse_len
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,8 @@ class ModelSettings:
     style: Literal["xlnet", "bert"] = "xlnet"  # bert adds the parts that an imported BERT needs
     max_positions: int = bounded(512, gt=0)  # a BERT's absolute positions
     word_bias: Literal["learned", "off"] | float = "learned"  # a number is a fixed bias, in logit units
+    pre_norm: bool = False  # normalise what attention and the feed-forward read, and not what they add to
+    word_dimensions: int = bounded(0, ge=0, le=1024)  # of the word vector that each token is given; 0 for none
     dropout: float = bounded(0.1, ge=0, le=0.9)
     attention_dropout: float = bounded(0.1, ge=0, le=0.9)
     attention: Backend = "auto"
@@ -78,6 +90,10 @@ class ModelSettings:
         require(
             self.d_model % self.n_head == 0 and self.d_model % 2 == 0,
             f"model.d_model ({self.d_model}) must be even and a multiple of model.n_head ({self.n_head}).",
+        )
+        require(
+            self.style == "xlnet" or not (self.pre_norm or self.word_dimensions),
+            "model.style=bert has neither model.pre_norm nor model.word_dimensions.",
         )
 
     @property
@@ -88,13 +104,20 @@ class ModelSettings:
 @dataclass(frozen=True)
 class TrainSettings:
     steps: int = bounded(100_000, gt=0)
+    epochs: float = bounded(0.0, ge=0)  # above 0, this and...
+    hours: float = bounded(0.0, ge=0)  # ...this decide the steps, by whichever is reached first
     batch_size: int = bounded(8, gt=0)  # over all ranks: the number of lanes
     micro_batch_size: Literal["auto"] | int = "auto"
+    optimizer: Literal["adamw", "muon"] = "adamw"  # Muon takes the layers' matrices, and leaves AdamW the rest
     learning_rate: float = bounded(1e-4, gt=0)
     word_bias_learning_rate: float = bounded(1e-2, ge=0)
     warmup: float = bounded(0.05, ge=0, lt=1)  # share of the steps; the rest decay linearly
     weight_decay: float = bounded(0.01, ge=0)
+    adam_beta2: float = bounded(0.999, gt=0, lt=1)
     adam_epsilon: float = bounded(1e-6, gt=0)
+    unigram_bias: bool = False  # start the output's bias from the tokens' frequencies
+    word_tokens: int = bounded(100_000_000, gt=0)  # read, over all passes, to learn a new model's word vectors
+    max_words: int = bounded(150_000, gt=0)  # the commonest get a vector
     clip: float = bounded(1.0, ge=0)  # largest gradient norm; 0 turns clipping off
     zero_stage: int = bounded(1, ge=1, le=3)
     precision: Precision = "auto"
@@ -141,6 +164,7 @@ class Word2vecSettings:
 class FinetuneSettings:
     head: Literal[EncoderHead, WordHead] = "bigru-attention"
     epochs: int = bounded(3, gt=0)
+    min_steps: int = bounded(0, ge=0)  # few rows get more epochs, to make up this many
     patience: int = bounded(2, gt=0)  # epochs without a better dev score, after which training ends
     batch_size: int = bounded(32, gt=0)
     window: int = bounded(512, ge=8)  # in tokens; a longer text is read in several windows

@@ -55,14 +55,16 @@ def nearest(key: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(key, namesakes or known, n=1, cutoff=0)[0]
 
 
-ENCODER = _keys("model", "n_layer d_model n_head d_inner activation style max_positions word_bias")
+ENCODER = _keys(
+    "model", "n_layer d_model n_head d_inner activation style max_positions word_bias pre_norm word_dimensions"
+)
 VECTORS = _keys("words") + _keys("word2vec", "dimensions")
 _RUNNING_AN_ENCODER = _keys("model", "dropout attention_dropout attention")
 _ANY_CLASSIFIER = _keys("finetune", "balance dev_share seed")
 _ANY_NETWORK = _ANY_CLASSIFIER + _keys(
     "finetune",
-    "epochs patience batch_size learning_rate head_learning_rate warmup weight_decay clip dropout adversarial "
-    "precision checkpoint_minutes",
+    "epochs min_steps patience batch_size learning_rate head_learning_rate warmup weight_decay clip dropout "
+    "adversarial precision checkpoint_minutes",
 )
 _ON_AN_ENCODER = _keys("finetune", "layer_decay frozen word_bias_learning_rate")
 _ON_VECTORS = _keys("finetune", "word_dropout vector_dropout")
@@ -78,6 +80,8 @@ def finetuning(head: str) -> Stage:
     architecture = _keys("finetune", "head window")
     if head in get_args(EncoderHead):
         training = _ANY_NETWORK + _ON_AN_ENCODER + _RUNNING_AN_ENCODER
+        if head == "mean":  # the others would find holes in their sequences
+            training += ("finetune.word_dropout",)
         if "gru" in head:
             architecture += ("finetune.gru_units",)
             training += ("finetune.gru_dropout",)
@@ -89,7 +93,7 @@ def finetuning(head: str) -> Stage:
     return Stage(name, VECTORS + architecture, _ANY_NETWORK + _ON_VECTORS)
 
 
-_ENCODER_DEFAULTS = _keys("finetune", "head window gru_units gru_dropout") + _ANY_NETWORK + _ON_AN_ENCODER
+_ENCODER_DEFAULTS = _keys("finetune", "head window gru_units gru_dropout word_dropout") + _ANY_NETWORK + _ON_AN_ENCODER
 _VECTOR_DEFAULTS = _keys("finetune", "head window filters pool lstm_units") + _ANY_NETWORK + _ON_VECTORS
 
 PREPROCESS = Stage("preprocess", _keys("tokenizer"), _keys("preprocess"))

@@ -21,6 +21,19 @@ _UNLISTED = {
     "classifier": ["tensorboard/events.out.tfevents.*"],
 }
 
+# Settings that version 1 lacked, each with the value that does what it did.
+_IMPLIED = {
+    "data.plain": False,
+    "model.pre_norm": False,
+    "model.word_dimensions": 0,
+    "train.optimizer": "adamw",
+    "train.adam_beta2": 0.999,
+    "train.unigram_bias": False,
+    "train.epochs": 0.0,
+    "train.hours": 0.0,
+    "finetune.min_steps": 0,
+}
+
 
 def from_version_1(old: dict[str, Any], folder: Path) -> dict[str, Any]:
     kind, new = old["kind"], dict(old)
@@ -35,7 +48,7 @@ def from_version_1(old: dict[str, Any], folder: Path) -> dict[str, Any]:
     if kind == "classifier":
         new["columns"] = None
     if kind in ("run", "model", "vector set", "classifier"):
-        settings = new.pop("settings")  # of every stage, in one list
+        settings = _IMPLIED | new.pop("settings")  # of every stage, in one list
         new |= stage_of(old, settings["finetune.head"]).kept(settings)
     return new
 
@@ -53,6 +66,8 @@ def is_snapshot_of(
     snapshot: Path, model: Path, settings: Mapping[str, Any], used: Iterable[str], rows: Sequence[Sequence[Any]]
 ) -> bool:
     """`rows` has the (text, label) pairs for training, and those for dev. `used` names the keys that now count."""
+    if any(settings[key] != _IMPLIED[key] for key in used if key in _IMPLIED):
+        return False
     manifest = json.loads((model / "manifest.json").read_bytes())
     # It hashed every stage's settings. Only its own manifests list them, and the earliest lack these two.
     saved = {"finetune.layer_decay": 1.0, "finetune.frozen": 0.0} | manifest.get("settings", {})

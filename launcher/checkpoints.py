@@ -29,6 +29,7 @@ from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.run_folder import OPTIMIZER, checkpoint_folder, checkpoint_folders, discard_checkpoint
 from cwsxlnet.launcher.state import State
+from cwsxlnet.model import costs
 from cwsxlnet.model.memory import Memory
 from cwsxlnet.model.weights import load_tensors, save_tensors
 from cwsxlnet.runtime.errors import UserError, require
@@ -122,7 +123,7 @@ def save_model(folder: Path, plan: Plan, weights: dict[str, Tensor], step: int) 
         folder,
         "model",
         plan.settings,
-        parameters=sum(tensor.numel() for tensor in weights.values()),
+        parameters=costs.parameters(plan.settings.model, plan.shards.vocab_size),
         step=step,
         attempt=read_manifest(plan.out, "run").get("attempt"),
         shards=plan.sources.fingerprint,

@@ -14,10 +14,12 @@ import torch
 from deepspeed import utils as zero
 from torch import Tensor
 
+from cwsxlnet.launcher.muon import MuonAndAdamW, Slice
 from cwsxlnet.launcher.optimizer import BUFFERS, COUNTERS, make_optimizer
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.model.language_model import LanguageModel
 from cwsxlnet.model.optimization import Group, set_rates
+from cwsxlnet.model.weights import tables
 
 _SCALER = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 _BUCKET = 2**24  # elements; the default reserves gigabytes for a model of any size
@@ -49,11 +51,13 @@ class Engine:
         train = plan.settings.train
         # The group that DeepSpeed would make for itself waits half an hour for a silent rank.
         zero.groups._WORLD_GROUP = torch.distributed.new_group(timeout=timedelta(minutes=train.timeout_minutes))
-        self._optimizer = make_optimizer(model, train, plan.world.device)
+        self._optimizer = make_optimizer(model, plan)
         self._parameters = dict(model.named_parameters())
         groups = self._optimizer.param_groups  # in which ZeRO is about to put flat tensors
         group_of = {parameter: group for group in groups for parameter in group["params"]}
         self._buffers = {name: group_of[parameter][BUFFERS] for name, parameter in self._parameters.items()}
+        shapes = {parameter: parameter.shape for parameter in model.parameters()}  # ZeRO 3 empties them
+        self._tables = tables(model)
 
         self.module, self._zero, _, _ = deepspeed.initialize(
             model=model, optimizer=self._optimizer, config=deepspeed_config(plan)
@@ -61,6 +65,10 @@ class Engine:
         self._zero.loss_scaler.raise_error_at_min_scale = False  # the loop counts such steps, and says why it ends
         self._world, self._stage = plan.world, train.zero_stage
         self._start_optimizer()
+        if isinstance(self._optimizer, MuonAndAdamW):
+            members = self._zero.bit16_groups if self._stage < 3 else self._zero.fp16_groups
+            for (flat, _), parameters in zip(self._flats(), members, strict=True):
+                self._optimizer.slices[flat] = [self._slice(parameter, shapes[parameter]) for parameter in parameters]
 
     def _start_optimizer(self) -> None:
         """It would make its state on its first step: too late for a checkpoint to fill it, and too late for
@@ -78,6 +86,24 @@ class Engine:
             return list(zip(self._zero.single_partition_of_fp32_groups, groups, strict=True))
         flats, group_numbers = self._zero.fp32_partitioned_groups_flat, self._zero.sub_group_to_group_id
         return [(flat, groups[group_numbers[index]]) for index, flat in enumerate(flats)]
+
+    def _slice(self, parameter: Any, shape: torch.Size) -> Slice:
+        if self._stage == 3:
+            _, in_flat, size = self._zero.grad_position[self._zero.get_param_id(parameter)]
+            start = self._world.rank * size
+            count = max(0, min(size, shape.numel() - start))  # the rest is padding
+        elif held := parameter._hp_mapping:
+            start, in_flat = held.lp_fragment_address.start, held.hp_fragment_address.start
+            count = held.hp_fragment_address.numel
+        else:
+            start = in_flat = count = 0
+        return Slice(shape, of_matrix=slice(start, start + count), of_flat=slice(in_flat, in_flat + count))
+
+    def forget_steps(self) -> None:
+        """After steps at a rate of 0, this leaves everything as it was before them."""
+        for state in self._optimizer.state.values():
+            for tensor in state.values():
+                tensor.zero_()
 
     def set_rates(self, share: float) -> None:
         set_rates(self._optimizer.param_groups, share)
@@ -104,9 +130,10 @@ class Engine:
     # Every rank must call the rest together. Only the leader keeps what is gathered.
 
     def weights(self, ending: str = "") -> dict[str, Tensor]:
-        """The fp32 originals of the parameters whose names end like this."""
+        """The fp32 originals of the parameters, and the fixed tables, whose names end like this."""
         gathered = ((n, zero.safe_get_full_fp32_param(p)) for n, p in self._parameters.items() if n.endswith(ending))
-        return {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in gathered if self._world.leads}
+        return weights | {name: table.cpu() for name, table in self._tables.items() if name.endswith(ending)}
 
     def optimizer_state(self) -> dict[str, Tensor]:
         gathered = (

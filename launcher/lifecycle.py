@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from cwsxlnet.files.atomic import locked
-from cwsxlnet.files.folders import MANIFEST
+from cwsxlnet.files.folders import MANIFEST, read_manifest
 from cwsxlnet.launcher import run_folder
 from cwsxlnet.launcher.plan import Plan, settle
 from cwsxlnet.launcher.request import Request
@@ -42,7 +42,6 @@ def run_rank(request: Request) -> dict[str, Any]:
             # Listing the folder also refreshes what NFS remembers of it.
             require(out / MANIFEST in out.iterdir(), f"{out} must be on storage that every machine shares.")
 
-            log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in plan.summary().items()))
             if checkpoint:
                 log.info("Resuming from %s.", checkpoint.folder)
             if not plan.held_out:
@@ -52,7 +51,7 @@ def run_rank(request: Request) -> dict[str, Any]:
             checkpoints = run_folder.checkpoint_folders(out)
     if not finished:
         raise Stopped(f"Stopped at {checkpoints[-1] if checkpoints else out}.")
-    return plan.summary()
+    return dict(read_manifest(out, "run")["plan"])
 
 
 def log_finished(plan: Plan) -> None:

@@ -16,6 +16,7 @@ from cwsxlnet.launcher.replica import Replica
 from cwsxlnet.launcher.run_folder import model_output
 from cwsxlnet.launcher.spawning import progress
 from cwsxlnet.launcher.speed import Speedometer
+from cwsxlnet.launcher.starting import start_replica
 from cwsxlnet.launcher.state import Sums, means
 from cwsxlnet.model.optimization import warm_up_and_decay
 from cwsxlnet.runtime.errors import require
@@ -30,11 +31,17 @@ _SAMPLES_SHOWN = 4
 
 def train(plan: Plan, checkpoint: Checkpoint | None, stop_requested: Callable[[], bool]) -> bool:
     """Returns whether the run is finished, rather than stopped with a checkpoint."""
-    steps = range(checkpoint.state.step if checkpoint else 0, plan.settings.train.steps)
-    with read_ahead(plan.lanes, steps, plan.own_lanes) as batches:  # the first arrive while the model is made
-        replica = Replica(plan, checkpoint)
-        with closing(Monitor(plan.out, steps.start)) if plan.world.leads else nullcontext() as monitor:
-            _loop(replica, batches, monitor, stop_requested)
+    replica = start_replica(plan, checkpoint, stop_requested)
+    if not replica:
+        return False
+    plan = replica.plan
+    log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in plan.summary().items()))
+    steps = range(replica.state.step, plan.settings.train.steps)
+    with (
+        read_ahead(plan.lanes, steps, plan.own_lanes) as batches,
+        closing(Monitor(plan.out, steps.start)) if plan.world.leads else nullcontext() as monitor,
+    ):
+        _loop(replica, batches, monitor, stop_requested)
     if replica.state.step < steps.stop:
         return False
     weights = replica.engine.weights()
@@ -136,4 +143,5 @@ def _evaluate(replica: Replica, monitor: Monitor | None) -> dict[str, float | No
         monitor.show_predictions(step, samples)
     values = means(replica.model.terms, result.sums)
     log.info("Step %d: held-out loss %.3f", step, values["loss"] or 0)
+    replica.state.watch_held_out_loss(values["loss"] or 0)
     return values

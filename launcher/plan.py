@@ -10,6 +10,7 @@ import torch
 from cwsxlnet.configs.settings import Backend, Precision, Settings, TrainSettings
 from cwsxlnet.files.outputs import Inputs
 from cwsxlnet.files.saved import Saved
+from cwsxlnet.launcher.pace import Pace, with_steps
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.model import costs
@@ -38,6 +39,7 @@ class Plan:
     compile: bool
     lanes: Lanes
     held_out: Lanes | None
+    pace: Pace
 
     @property
     def shards(self) -> ShardSet:
@@ -63,11 +65,18 @@ class Plan:
         needed = (
             costs.state_bytes(self.settings, vocab_size, self.dtype, self.world.size) + each * self.micro_batch_size
         )
-        tokens = train.steps * train.batch_size * self.settings.data.reuse_len
+        tokens = train.steps * train.batch_size * self.settings.data.stride
         sets = zip(self.sources.sets, self.sources.weights, strict=True)
         epochs = [round(tokens * weight / shards.splits["train"].tokens, 2) for shards, weight in sets]
         return {
+            "layers": self.settings.model.n_layer,
+            "width": self.settings.model.d_model,
             "parameters": costs.parameters(self.settings.model, vocab_size),
+            "length": self.settings.data.seq_len,
+            "batch_size": train.batch_size,
+            "learning_rate": train.learning_rate,
+            "steps": train.steps,
+            "minutes" if self.pace.measured else "estimated_minutes": round(self.pace.seconds(train.steps) / 60, 1),
             "device": self.world.device.type,
             "ranks": self.world.size,
             "zero_stage": train.zero_stage,
@@ -83,8 +92,9 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, sources: Sources, init: Saved | None, inputs: Inputs, out: Path, world: World
+    settings: Settings, sources: Sources, init: Saved | None, inputs: Inputs, out: Path, world: World, pace: Pace
 ) -> Plan:
+    settings = with_steps(settings, sources.tokens, pace)
     train, data, shards = settings.train, settings.data, sources.sets[0]
     if init:
         shards.require_tokenizer(init.manifest["tokenizer"], init.folder)
@@ -97,7 +107,7 @@ def make_plan(
         f"{world.size} ranks can't share train.batch_size={train.batch_size} evenly. "
         f"These counts can: {', '.join(map(str, _divisors(train.batch_size)))}.",
     )
-    text, needed = sources.mixture("train"), max(tokens_needed(data), train.batch_size * data.reuse_len)
+    text, needed = sources.mixture("train"), max(tokens_needed(data), train.batch_size * data.stride)
     assert text  # `preprocess` writes no set without training text
     require(
         text.tokens >= needed,
@@ -126,12 +136,16 @@ def make_plan(
         compile=_compiles(settings.train, world.device, backend),
         lanes=lanes,
         held_out=held_out,
+        pace=pace,
     )
 
 
 def settle(plan: Plan) -> Plan:
     """The plan once the attention kernel has been tried on the cards. The ranks call this together, and end alike."""
-    settings, world = plan.settings, plan.world
+    world = plan.world
+    settings, pace = world.from_leader((plan.settings, plan.pace))
+    if (settings, pace) != (plan.settings, plan.pace):  # they were chosen for a device of another speed
+        plan = make_plan(settings, plan.sources, plan.init, plan.inputs, plan.out, world, pace)
     data = settings.data
     shape = Shape(rows=plan.micro_batch_size, length=data.seq_len, memory=data.mem_len, targets=data.num_predict)
     backend = settle_backend(settings.model, world.device, plan.dtype, training=True, shape=shape, gather=world.gather)
@@ -144,6 +158,10 @@ def settle(plan: Plan) -> Plan:
         recompute=any(recompute for _, recompute in fits),
         compile=_compiles(settings.train, world.device, backend),
     )
+
+
+def at_pace(plan: Plan, pace: Pace) -> Plan:
+    return replace(plan, settings=with_steps(plan.settings, plan.sources.tokens, pace), pace=pace)
 
 
 def training_precision(asked: Precision, device: torch.device) -> Precision:

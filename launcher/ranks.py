@@ -86,6 +86,11 @@ class World:
         dist.all_gather_object(values, value)
         return values
 
+    def from_leader(self, value: T) -> T:
+        values = [value]
+        dist.broadcast_object_list(values)
+        return values[0]
+
     def wait(self) -> None:
         dist.barrier()
 

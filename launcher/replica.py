@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cwsxlnet.launcher.checkpoints import Checkpoint
 from cwsxlnet.launcher.engine import Engine
+from cwsxlnet.launcher.head_start import HeadStart
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.launcher.state import State, Sums
 from cwsxlnet.launcher.tensors import to_tensors
@@ -27,7 +28,7 @@ class HeldOutResult(NamedTuple):
 
 
 class Replica:
-    def __init__(self, plan: Plan, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, plan: Plan, checkpoint: Checkpoint | None, head_start: HeadStart | None = None) -> None:
         self.plan = plan
         torch.manual_seed(plan.settings.train.seed)
         self.model = model = LanguageModel(plan.settings.model, plan.shards.vocab_size)
@@ -35,6 +36,8 @@ class Replica:
             assign(model, load_tensors(source.file()))
         else:
             model.encoder.initialise()
+        if head_start:
+            head_start.give(model)
         model.encoder.recompute = plan.recompute
         if plan.compile:
             model.encoder.compile_feed_forwards()
@@ -89,7 +92,7 @@ class Replica:
 
     def _forward(self, sequences: Sequences, targets: Targets, memories: list[Memory], index: int) -> Output:
         """For one micro-batch, whose memory moves on."""
-        output: Output = self.engine.module(sequences, targets, memories[index], self.plan.settings.data.reuse_len)
+        output: Output = self.engine.module(sequences, targets, memories[index], self.plan.settings.data.stride)
         memories[index] = output.memory
         return output
 

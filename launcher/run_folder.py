@@ -10,18 +10,22 @@ import os
 import re
 import shutil
 from contextlib import suppress
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 from cwsxlnet.configs.loading import flatten
 from cwsxlnet.configs.resuming import carries_on, changed_settings
+from cwsxlnet.configs.settings import Settings
 from cwsxlnet.configs.stages import PRETRAIN
 from cwsxlnet.files.atomic import partial_path
 from cwsxlnet.files.folders import CHECKPOINTS, MANIFEST, MODEL, read_manifest, remove_own_files, write_manifest
 from cwsxlnet.files.outputs import OutputFolder
 from cwsxlnet.files.saved import TENSORBOARD, Saved
+from cwsxlnet.launcher.pace import Pace, with_steps
 from cwsxlnet.launcher.plan import Plan
+from cwsxlnet.launcher.sources import Sources
 from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
@@ -50,7 +54,7 @@ def how_to_start(plan: Plan, overwrite: bool) -> Start:
     model, checkpoints = _model_in(out), checkpoint_folders(out)
     if not (model or checkpoints):
         return "new"  # there is nothing to lose
-    if not carries_on(out, _differences(run.manifest, plan), overwrite):
+    if not carries_on(out, _differences(run.manifest, plan.settings, _sources(plan.sources, plan.init)), overwrite):
         return "new"
     if model and model.is_result_of(run) and model.manifest["step"] == plan.settings.train.steps:
         return "new" if overwrite else "finished"
@@ -61,6 +65,26 @@ def how_to_start(plan: Plan, overwrite: bool) -> Start:
         overwrite or not has_trained, f"{out} has no checkpoint to carry on from. Start a new run with --init {out}."
     )
     return "new"
+
+
+def begun_run(out: Path) -> Saved | None:
+    """The run in this folder, if it has saved anything."""
+    if (out / MANIFEST).exists() and (checkpoint_folders(out) or (out / MODEL / MANIFEST).exists()):
+        return Saved.open(out, "run")
+    return None
+
+
+def pace_of(run: Saved) -> Pace | None:
+    """If its steps were timed."""
+    return Pace(**run.manifest["pace"]) if run.manifest.get("pace") else None
+
+
+def is_unfinished_job(run: Saved, settings: Settings, sources: Sources, init: Saved | None) -> bool:
+    """Whether the run has these settings and sources, and further to go."""
+    settings = with_steps(settings, sources.tokens, pace_of(run) or Pace(start_seconds=0, step_seconds=1))
+    model = _model_in(run.folder)
+    is_finished = model and model.is_result_of(run) and model.manifest["step"] == settings.train.steps
+    return not is_finished and not _differences(run.manifest, settings, _sources(sources, init))
 
 
 def prepare(plan: Plan, start: Start) -> None:
@@ -84,8 +108,19 @@ def prepare(plan: Plan, start: Start) -> None:
     for unfinished in (out / CHECKPOINTS).glob(".step-*.partial"):
         shutil.rmtree(unfinished)
     (out / STOP).unlink(missing_ok=True)
-    settings = PRETRAIN.kept(flatten(plan.settings))
-    write_manifest(out, "run", attempt=attempt, **_sources(plan), plan=plan.summary(), **settings, logs=sorted(logs))
+    write_manifest(
+        out, "run", attempt=attempt, **_sources(plan.sources, plan.init), **_planned(plan), logs=sorted(logs)
+    )
+
+
+def record_plan(plan: Plan) -> None:
+    """Once the steps have been timed."""
+    write_manifest(plan.out, **read_manifest(plan.out, "run") | _planned(plan))
+
+
+def _planned(plan: Plan) -> dict[str, Any]:
+    pace = asdict(plan.pace) if plan.pace.measured else None
+    return {"plan": plan.summary(), "pace": pace, **PRETRAIN.kept(flatten(plan.settings))}
 
 
 def model_output(plan: Plan) -> OutputFolder:
@@ -141,11 +176,11 @@ def _model_in(run: Path) -> Saved | None:
     return Saved.open(run / MODEL, "model") if (run / MODEL / MANIFEST).exists() else None
 
 
-def _sources(plan: Plan) -> dict[str, Any]:
-    return {"shards": plan.sources.fingerprint, "init": plan.init and plan.init.manifest["fingerprint"]}
+def _sources(sources: Sources, init: Saved | None) -> dict[str, Any]:
+    return {"shards": sources.fingerprint, "init": init and init.manifest["fingerprint"]}
 
 
-def _differences(earlier: dict[str, Any], plan: Plan) -> list[str]:
-    found = changed_settings(earlier["architecture"] | earlier["training"], flatten(plan.settings))
-    sources = {"shards": "other shards or weights (--data, --weight)", "init": "another starting model (--init)"}
-    return found + [sources[name] for name, value in _sources(plan).items() if earlier[name] != value]
+def _differences(earlier: dict[str, Any], settings: Settings, sources: dict[str, Any]) -> list[str]:
+    found = changed_settings(earlier["architecture"] | earlier["training"], flatten(settings))
+    phrases = {"shards": "other shards or weights (--data, --weight)", "init": "another starting model (--init)"}
+    return found + [phrases[name] for name, value in sources.items() if earlier[name] != value]

@@ -40,6 +40,11 @@ class Sources:
         return fingerprint([(shards.fingerprint, round(weight, 9)) for shards, weight in self._pairs])
 
     @property
+    def tokens(self) -> int:
+        """For training, in all the sets."""
+        return sum(shards.splits["train"].tokens for shards in self.sets)
+
+    @property
     def characters_per_token(self) -> float:
         return sum(shards.characters_per_token * weight for shards, weight in self._pairs)
 

@@ -36,7 +36,7 @@ class Speedometer:
         flops = sequences * costs.flops(settings, self._plan.shards.vocab_size)
         values = {
             "sequences_per_second": sequences,
-            "new_characters_per_second": sequences * settings.data.reuse_len * self._plan.sources.characters_per_token,
+            "new_characters_per_second": sequences * settings.data.stride * self._plan.sources.characters_per_token,
             "tflops": flops / 1e12,
             "utilisation": flops / self._peak_flops,
             "data_wait": self._waited / self._seconds,

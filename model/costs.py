@@ -10,7 +10,8 @@ def parameters(model: ModelSettings, vocab_size: int) -> int:
     width, inner = model.d_model, model.d_inner
     layer = 5 * width**2 + 2 * width * inner + inner + 10 * width + model.n_head * (model.word_bias == "learned")
     for_bert = width * (model.n_layer + model.max_positions + width + 7) * (model.style == "bert")
-    return model.n_layer * layer + vocab_size * (width + 1) + width + for_bert
+    ends = vocab_size * (width + 1) + width * (1 + model.word_dimensions + 2 * model.pre_norm)
+    return model.n_layer * layer + ends + for_bert
 
 
 def state_bytes(settings: Settings, vocab_size: int, dtype: torch.dtype, ranks: int) -> float:
@@ -50,7 +51,7 @@ def flops(settings: Settings, vocab_size: int) -> float:
     width, layers = model.d_model, model.n_layer
     rows = (layers - 1) * data.seq_len + layers * data.num_predict  # the last layer has no content stream
     # On average over the queries: those of the reuse half don't look at the second half.
-    keys = data.mem_len + data.seq_len - data.reuse_len * (1 - data.reuse_len / data.seq_len)
+    keys = data.mem_len + data.seq_len - data.stride * (1 - data.stride / data.seq_len)
     with_both_gradients = (
         rows * (2 * width**2 + 2 * width * model.d_inner + 3 * keys * width)
         + layers * data.seq_len * 2 * width**2

@@ -24,6 +24,7 @@ from cwsxlnet.model.dropout import Dropout
 from cwsxlnet.model.initialisation import look_nearby, randomise
 from cwsxlnet.model.linear import Linear
 from cwsxlnet.model.memory import Memory
+from cwsxlnet.model.word_vectors import WordVectors
 
 NORM_EPSILON = 1e-12
 ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
@@ -49,7 +50,9 @@ class Encoder(nn.Module):
         self.embedding = nn.Embedding(vocab_size, settings.d_model)
         self.query_start = nn.Parameter(torch.zeros(settings.d_model))
         self.absolute = AbsolutePositions(settings) if settings.style == "bert" else None
+        self.words = WordVectors(settings.word_dimensions, settings.d_model) if settings.word_dimensions else None
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.n_layer))
+        self.final_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON) if settings.pre_norm else nn.Identity()
         self.dropout = Dropout(settings.dropout)
         self.recompute = False  # activation checkpointing
 
@@ -76,6 +79,10 @@ class Encoder(nn.Module):
         count = keys.rank_BK.shape[1]
         patterns = [Pattern.content(keys, length)]
         state_BSE = self.embedding(sequences.ids_BL)
+        if self.words:
+            # In pre-training, the targets are the positions that have a place in the order.
+            target_BL = None if targets is None else sequences.rank_BL > 0
+            state_BSE = state_BSE + self.words(sequences.ids_BL, sequences.tok_id_BL, target_BL)
         if targets is not None:
             patterns.append(Pattern.query(keys, targets.position_BP + count - length, targets.used_BP))
             state_BSE = torch.cat([state_BSE, self.query_start.expand(*targets.used_BP.shape, -1)], 1)
@@ -100,7 +107,7 @@ class Encoder(nn.Module):
                 state_BSE = checkpoint(layer, *inputs, use_reentrant=False, determinism_check="none")
             else:
                 state_BSE = layer(*inputs)
-        return self.dropout(state_BSE), layer_inputs
+        return self.dropout(self.final_norm(state_BSE)), layer_inputs
 
 
 class AbsolutePositions(nn.Module):
@@ -122,6 +129,7 @@ class AbsolutePositions(nn.Module):
 class Layer(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
+        self.attention_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON) if settings.pre_norm else None
         self.attention = RelativeAttention(settings)
         self.feed_forward = FeedForward(settings)
 
@@ -133,7 +141,12 @@ class Layer(nn.Module):
         sinusoid_RE: Tensor,
         patterns: list[Pattern],
     ) -> Tensor:
-        attended_BSE = self.attention(x_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
+        read_BSE = x_BSE
+        if norm := self.attention_norm:
+            read_BSE, has_content = norm(x_BSE), patterns[0].consecutive
+            content_BLE = read_BSE[:, : content_BLE.shape[1]] if has_content else norm(content_BLE)
+            memory_BME = None if memory_BME is None else norm(memory_BME)
+        attended_BSE = self.attention(read_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
         output_BSE: Tensor = self.feed_forward(x_BSE, attended_BSE)
         return output_BSE
 
@@ -147,14 +160,15 @@ class FeedForward(nn.Module):
         self.expand = Linear(settings.d_model, settings.d_inner)
         self.activation = ACTIVATIONS[settings.activation]()
         self.contract = Linear(settings.d_inner, settings.d_model)
-        self.output_norm = nn.LayerNorm(settings.d_model, NORM_EPSILON)
+        self.output_norm = None if settings.pre_norm else nn.LayerNorm(settings.d_model, NORM_EPSILON)
         self.dropout = Dropout(settings.dropout)
         self.inner_dropout = Dropout(0 if settings.style == "bert" else settings.dropout)
 
     def forward(self, x_BSE: Tensor, attended_BSE: Tensor) -> Tensor:
-        x_BSE = self.input_norm(x_BSE + self.dropout(attended_BSE))
-        fed_BSE = self.contract(self.inner_dropout(self.activation(self.expand(x_BSE))))
-        output_BSE: Tensor = self.output_norm(x_BSE + self.dropout(fed_BSE))
+        x_BSE = x_BSE + self.dropout(attended_BSE)
+        normed_BSE = self.input_norm(x_BSE)
+        fed_BSE = self.dropout(self.contract(self.inner_dropout(self.activation(self.expand(normed_BSE)))))
+        output_BSE: Tensor = self.output_norm(normed_BSE + fed_BSE) if self.output_norm else x_BSE + fed_BSE
         return output_BSE
 
 

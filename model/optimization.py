@@ -32,8 +32,11 @@ def parameter_groups(parameters: Named, rate: float, word_bias_rate: float, weig
 def finetuning_groups(network: nn.Module, settings: FinetuneSettings) -> list[Group]:
     """The rate falls from the top layer down to the embeddings. Where it is 0, no gradient is worked out."""
     encoder, head = network.get_submodule("encoder"), network.get_submodule("head")
-    embeddings = [(name, weight) for name, weight in encoder.named_parameters() if not name.startswith("layers.")]
+    named = list(encoder.named_parameters())
+    embeddings = [(name, weight) for name, weight in named if not name.startswith(("layers.", "final_norm."))]
     layers = [list(layer.named_parameters()) for layer in getattr(encoder, "layers", [])]  # word vectors have none
+    if layers:
+        layers[-1] += [(name, weight) for name, weight in named if name.startswith("final_norm.")]
     frozen = round(settings.frozen * len(layers))
     learning = layers[frozen:] if frozen else [embeddings, *layers]
     if not settings.learning_rate:

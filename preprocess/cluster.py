@@ -166,7 +166,7 @@ def _embedded_ray(cpus: int) -> Iterator[None]:
         with _borrowed_process(_NO_REPORTS | _LOOPBACK | kept | {"HOME": home}):
             import ray
             from ray._private import ray_constants
-            from ray._raylet import AuthenticationTokenLoader
+            from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
             # Ray reads `_LOOPBACK` on import, which may have come before this job, and will outlast it.
             ray_constants.ENABLE_RAY_CLUSTER = False

@@ -50,7 +50,7 @@ class _Part(NamedTuple):
 
 def tokens_needed(data: DataSettings) -> int:
     """The smallest ring that holds memory, a sequence, and a random B that overlaps neither."""
-    return data.mem_len + data.seq_len + 2 * (data.seq_len - data.reuse_len)
+    return data.mem_len + data.seq_len + 2 * (data.seq_len - data.stride)
 
 
 class Lanes:
@@ -61,13 +61,13 @@ class Lanes:
         )
         self._text, self._special, self._data, self._seed = text, special, data, seed
         self._stretch = text.tokens // count  # each lane's part of an epoch
-        self.steps_per_epoch = max(1, self._stretch // data.reuse_len)
-        self._reach = min(REACH, text.tokens - tokens_needed(data))
-        self._pair = data.seq_len - data.reuse_len - 3  # tokens of A and B together
+        self.steps_per_epoch = max(1, self._stretch // data.stride)
+        self._reach = 0 if data.plain else min(REACH, text.tokens - tokens_needed(data))
+        self._pair = 0 if data.plain else data.seq_len - data.reuse_len - 3  # tokens of A and B together
         self._sight = data.seq_len + self._reach + 2 * self._pair  # a step reads no further ahead than this
         self._streams: dict[int, Stream] = {}  # by epoch
 
-        if special.cls_first:  # a BERT has no memory
+        if data.plain or special.cls_first:  # these have no memory
             self._parts = [_Part(0, data.seq_len, data.num_predict)]
         else:  # the reuse half is kept apart, since it becomes memory
             share = ceil(data.num_predict * data.reuse_len / data.seq_len)
@@ -83,11 +83,13 @@ class Lanes:
     def batch(self, step: int, lanes: range) -> Batch:
         data = self._data
         for_b, for_cut, *for_spans, for_order = self._draw(step, lanes)
-        for_distance_B, follows_B = for_b[:, 0], for_b[:, 1] < 0.5
-
         direction_B = self._directions(lanes)
-        own, other = self._read(step, lanes, direction_B, for_distance_B)
-        joined = self._join(own, other, follows_B, for_cut)
+        own = self._read(step, lanes, ahead_B=np.zeros(len(lanes), int), count=data.stride + self._pair)
+        if data.plain:
+            joined = np.stack([own[ID], own[TOK_ID], own[WORD_LENGTH], np.full_like(own[ID], SEGMENT_A)])
+        else:
+            ahead_B, follows_B = (data.seq_len + for_b[:, 0] * self._reach).astype(int), for_b[:, 1] < 0.5
+            joined = self._join(own, self._read(step, lanes, ahead_B, count=2 * self._pair), follows_B, for_cut)
         ids_BL, tok_id_BL, word_length_BL, segment_BL = joined
         closing_BL = (ids_BL == self._special.sep) | (ids_BL == self._special.cls)
         if self._special.cls_first:  # a BERT's heads rest on its control tokens, so every position sees them
@@ -138,7 +140,7 @@ class Lanes:
 
     def _done(self, step: int) -> int:
         """The tokens of its stretch that each lane has left behind."""
-        return step % self.steps_per_epoch * self._data.reuse_len
+        return step % self.steps_per_epoch * self._data.stride
 
     def _place(self, lane: int, direction: int, offset: int, count: int) -> int:
         """Where in the ring the `count` tokens start that a lane comes to after `offset` others."""
@@ -149,25 +151,23 @@ class Lanes:
     def _stream(self, epoch: int, lanes: range) -> Stream:
         if epoch not in self._streams:
             pieces = self._text.pieces(self._seed, epoch)
-            in_view = self._sight + STEPS_AHEAD * self._data.reuse_len
+            in_view = self._sight + STEPS_AHEAD * self._data.stride
             held_by_each = ceil(in_view / pieces.length.mean()) + 2  # one more at each end, partly in view
             rng = np.random.default_rng([self._seed, _SHUFFLE, epoch])
             self._streams[epoch] = Stream(self._text.splits, pieces, rng, held_by_each * len(lanes))
         return self._streams[epoch]
 
-    def _read(self, step: int, lanes: range, direction_B: Ints, uniform_B: Uniform) -> tuple[Ints, Ints]:
-        """Each lane's own text, and some from further on, in reading order: (stream rows, B, tokens)."""
+    def _read(self, step: int, lanes: range, ahead_B: Ints, count: int) -> Ints:
+        """Text from this far ahead of each lane, in reading order: (stream rows, B, count)."""
         epoch, done = step // self.steps_per_epoch, self._done(step)
         self._streams = {number: stream for number, stream in self._streams.items() if number >= epoch}
         stream = self._stream(epoch, lanes)
 
-        own = np.empty((4, len(lanes), self._data.reuse_len + self._pair), np.int32)
-        other = np.empty((4, len(lanes), 2 * self._pair), np.int32)
-        ahead = (self._data.seq_len + uniform_B * self._reach).astype(int).tolist()
-        for row, (lane, direction) in enumerate(zip(lanes, direction_B.tolist(), strict=True)):
-            for out, offset in (own[:, row], done), (other[:, row], done + ahead[row]):
-                stream.read(self._place(lane, direction, offset, out.shape[1]), out if direction > 0 else out[:, ::-1])
-        return own, other
+        text = np.empty((4, len(lanes), count), np.int32)
+        places = zip(lanes, self._directions(lanes).tolist(), ahead_B.tolist(), strict=True)
+        for row, (lane, direction, ahead) in enumerate(places):
+            stream.read(self._place(lane, direction, done + ahead, count), text[:, row, ::direction])
+        return text
 
     def _join(self, own: Ints, other: Ints, follows_B: NDArray[np.bool_], uniform: Uniform) -> Ints:
         """`reuse | A <sep> B <sep> <cls>` as ids, tok_id, word lengths and segment ids."""

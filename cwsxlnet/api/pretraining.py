@@ -55,7 +55,8 @@ def pretrain(
     Args:
         data: A shard set or several, each a folder or `s3://BUCKET/NAME`.
         out: The run folder.
-        config: `base`, `paper`, `tiny` or a YAML file. By default `base`, or the settings of `init`.
+        config: A preset or a YAML file. By default the settings of `init`, or else a size that is fitted to the text,
+            the devices and `train.hours`.
         settings: Overrides, such as `{"train.steps": 1000}`.
         weights: Each shard set's share of the training. By default, its size.
         init: A model, checkpoint or finished run whose weights and settings to start from.
@@ -124,5 +125,4 @@ def pretrain_ranks(
     except OSError as error:
         raise UserError(str(error)) from error
     last = logged[-1] if logged else {}
-    steps = plan.settings.train.steps
-    return Pretrained(plan.out / MODEL, summary, start, steps, last.get("loss"), last.get("held_out_loss"))
+    return Pretrained(plan.out / MODEL, summary, start, summary["steps"], last.get("loss"), last.get("held_out_loss"))

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from cwsxlnet.runtime.errors import UserError
 
-Config = Annotated[str | None, Option(metavar="PRESET|FILE", help="base, paper, tiny, or a YAML file.")]
+Config = Annotated[str | None, Option(metavar="PRESET|FILE", help="tiny, small, base, paper, large, or a YAML file.")]
 Overrides = Annotated[list[str] | None, Argument(metavar="[SECTION.KEY=VALUE]...", help="Settings to override.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

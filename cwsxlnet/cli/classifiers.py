@@ -35,7 +35,7 @@ def finetune(
     head: Annotated[
         str | None,
         Option(
-            help="For a model: bigru-attention (the default) or cls. "
+            help="For a model: mean, bigru-attention or cls; by default its recipe's. "
             "For vectors: cnn-bilstm-attention (the default), cnn-bilstm, cnn, bilstm, lstm or svm."
         ),
     ] = None,

@@ -12,6 +12,7 @@ from cwsxlnet.doctor.attention import LANES_ON_A_GPU
 from cwsxlnet.doctor.findings import Finding
 from cwsxlnet.doctor.made_up import made_up_shards
 from cwsxlnet.files.outputs import Inputs
+from cwsxlnet.launcher.pace import Pace
 from cwsxlnet.launcher.plan import Plan, make_plan, settle
 from cwsxlnet.launcher.ranks import World
 from cwsxlnet.launcher.sources import Sources
@@ -33,7 +34,8 @@ def deepspeed_steps(world: World, settings: Settings | None = None) -> Finding:
     batch_size = settings.train.batch_size
     with tempfile.TemporaryDirectory(prefix="cwsxlnet-") as folder:
         shards = made_up_shards(Path(folder), samples=4 + batch_size // _LANES_TO_A_SAMPLE)
-        plan = settle(make_plan(settings, Sources([shards], [1.0]), None, Inputs(), Path(folder), world))
+        pace = Pace.estimated(settings, shards.vocab_size, world, learns_words=False)
+        plan = settle(make_plan(settings, Sources([shards], [1.0]), None, Inputs(), Path(folder), world, pace))
         sums, seconds = _train(plan)
 
     first, last = _mean_loss(sums[: _STEPS // 2]), _mean_loss(sums[_STEPS // 2 :])

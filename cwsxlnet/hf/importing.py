@@ -78,7 +78,9 @@ def _settings(source: str, config: Any, layers: int | None) -> Settings:
     return replace(
         settings,
         model=replace(model, style="bert", max_positions=config.max_position_embeddings),
-        data=DataSettings(length, length // 2, mem_len=0, bi_data=False, num_predict=length // 6, perm_size=length),
+        data=DataSettings(
+            seq_len=length, reuse_len=length // 2, mem_len=0, bi_data=False, num_predict=length // 6, perm_size=length
+        ),
         # Freezing the lowest third costs no measurable accuracy (docs/results.md). Deeper models want lower rates.
         finetune=FinetuneSettings(window=length, frozen=0.33, learning_rate=1e-4 * min(1, 6 / model.n_layer)),
     )

@@ -15,7 +15,7 @@ from cwsxlnet.files.saved import Saved
 from cwsxlnet.model.encoder import Sequences
 from cwsxlnet.model.heads import ClassifierNetwork
 from cwsxlnet.model.seeding import seeded
-from cwsxlnet.model.weights import assign, load_tensors
+from cwsxlnet.model.weights import assign, load_tensors, weights_of
 from cwsxlnet.model.word_network import WordNetwork
 from cwsxlnet.preprocess.tokenizer_protocol import AnyTokenizer
 from cwsxlnet.sentiment.serving.passes import Passes, find_device, tokens_that_fit, working_on
@@ -57,7 +57,7 @@ class NetworkScorer(WindowScorer):
 
     def __reduce__(self) -> tuple[Callable[..., "NetworkScorer"], tuple[Any, ...]]:
         """As arrays, because a pickled tensor remembers its GPU, and between processes travels as shared memory."""
-        weights = {name: parameter.numpy(force=True) for name, parameter in self.network.named_parameters()}
+        weights = {name: tensor.numpy(force=True) for name, tensor in weights_of(self.network).items()}
         return _unpickled, (self.tokenizer, self.settings, self.outputs, self._asked, weights)
 
     def inputs(self, windows: Sequence[Window]) -> Sequences:

@@ -55,11 +55,12 @@ def _carry_on(state: State, snapshots: Snapshots) -> None:
 def _loop(state: State, snapshots: Snapshots, board: Board) -> None:
     fit, settings = state.fit, state.fit.settings
     per_epoch = math.ceil(len(fit.windows) / settings.batch_size)
-    steps = settings.epochs * per_epoch
+    epochs = max(settings.epochs, math.ceil(settings.min_steps / per_epoch))
+    steps = epochs * per_epoch
     saved_step, saved_time = state.step, time.monotonic()
 
     with progress("Fine-tuning", steps, state.step) as advance, stop_signals() as signalled:
-        for epoch in range(state.step // per_epoch + 1, settings.epochs + 1):
+        for epoch in range(state.step // per_epoch + 1, epochs + 1):
             batches = shuffled_batches(fit.windows, settings.batch_size, np.random.default_rng([settings.seed, epoch]))
             for batch in batches[state.step % per_epoch :]:
                 stop, due = signalled(), time.monotonic() - saved_time > 60 * settings.checkpoint_minutes
@@ -81,6 +82,6 @@ def _loop(state: State, snapshots: Snapshots, board: Board) -> None:
             for name, value in scores.items():
                 board.scalar(f"dev/{name}", value, state.step)
             state.keep_if_best(epoch, fit.task.merit(scores), logits)
-            if epoch - state.best.number >= settings.patience and epoch < settings.epochs:
+            if epoch - state.best.number >= settings.patience and settings.min_steps <= state.step < steps:
                 log.info("Stopping early: no epoch has been better than epoch %d.", state.best.number)
                 return

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cwsxlnet.model.weights import assign
+from cwsxlnet.model.weights import assign, weights_of
 from cwsxlnet.sentiment.serving.windows import Floats
 from cwsxlnet.sentiment.training.fitting import Fit
 from cwsxlnet.sentiment.training.snapshots import Arrays
@@ -30,12 +30,12 @@ class State:
 
     def keep_if_best(self, epoch: int, merit: list[float], dev_logits: Floats) -> None:
         if merit > self.best.merit:
-            weights = {name: p.detach().to("cpu", copy=True) for name, p in self.fit.network.named_parameters()}
+            weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights_of(self.fit.network).items()}
             self.best = BestEpoch(epoch, merit, weights, dev_logits)
 
     def as_arrays(self) -> Arrays:
         fit, best = self.fit, self.best
-        tensors = dict(fit.network.named_parameters("now")) | _prefixed("best", best.weights)
+        tensors = weights_of(fit.network, "now") | _prefixed("best", best.weights)
         for number, of_parameter in fit.optimizer.state_dict()["state"].items():
             tensors |= _prefixed(f"optimizer.{number}", of_parameter)
         plain = {"step": self.step, "best_epoch": best.number, "merit": best.merit, "dev_logits": best.dev_logits}

@@ -15,13 +15,13 @@ from typer.main import get_command
 
 from cwsxlnet.cli.main import app
 from tests.commands.test_import import save_bert
-from tests.support import BIN, ROOT, SMALL, reviews, write_csv
+from tests.support import BIN, ROOT, reviews, write_csv
 
 
 # Only the sizes differ from the docs'. An imported model has its own.
 def smaller(words):
     if "pretrain" in words or "launcher/pretrain.py" in words:
-        return [*SMALL * ("--init" not in words), "train.steps=2", "train.eval_batches=1"]
+        return ["train.epochs=0.01" if "train.hours" in str(words) else "train.steps=2", "train.eval_batches=1"]
     if "finetune" in words and "tfidf" not in words:
         return ["finetune.epochs=1", *["finetune.filters=8"] * ("vectors" in words)]
     return ["word2vec.epochs=1"] * ("word2vec" in words)

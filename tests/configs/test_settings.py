@@ -11,7 +11,7 @@ from tests.support import ROOT
 
 
 def test_presets():
-    assert set(PRESETS) == {"base", "paper", "tiny"}
+    assert set(PRESETS) == {"base", "large", "paper", "small", "tiny"}
     assert load_settings(PRETRAIN) == load_settings(PRETRAIN, "base") == Settings()
     paper = load_settings(PRETRAIN, "paper")
     assert (paper.tokenizer.markers, paper.model.word_bias, paper.train.learning_rate) == (True, 1e-4, 2.5e-5)

@@ -100,7 +100,7 @@ def loss_scale(plan, patch):
 def other_recipe(plan, patch):
     """Momentum in place of Adam, and the one term twice more at half its weight, each over a count of its own."""
 
-    def momentum(model, settings, device):
+    def momentum(model, plan):
         group = {"params": list(model.parameters()), "peak_lr": 0.1}
         group |= {optimizer.BUFFERS: ["momentum_buffer"], optimizer.COUNTERS: []}
         return torch.optim.SGD([group], momentum=0.9)

@@ -5,7 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cwsxlnet.model.encoder import Sequences, Targets
 from cwsxlnet.model.memory import Memory
+from cwsxlnet.model.word_vectors import word_keys
 from tests.model.cases import BACKENDS, VOCABULARY, device_for, on, random_batch, random_model
 
 REUSE = 6
@@ -41,3 +43,29 @@ def test_only_visible_tokens_matter(backend, seed, row, slot):
     visible = index[~unseen]
     assert not torch.equal(logits(index == visible[seed % len(visible)], memory), before)
     assert not torch.equal(logits(nothing, memory_after(index == seed % REUSE)), before)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("first", [2, 3, 4])
+@torch.no_grad()
+def test_a_targets_word_is_as_hidden_as_its_characters(backend, first):
+    """The second word's three tokens are targets. The one that comes first in the order is seen by the others."""
+    model, device = random_model(backend, pre_norm=True, word_dimensions=4), device_for(backend)
+    tok_id = torch.tensor([[1, 1, 2, 2, 2, 3, 3]])
+    rank = torch.where(tok_id == 2, 1 + (torch.arange(7) - first) % 3, 0)
+    targets = Targets(torch.tensor([[2, 3, 4]]), torch.ones(1, 3, dtype=torch.bool))
+    ids = torch.arange(10, 17)[None]
+    other_ids = torch.where(rank > 1, ids + 20, ids)
+    keys = torch.cat([word_keys(ids, tok_id), word_keys(other_ids, tok_id)]).unique()
+    vectors = torch.randn(len(keys), 4, generator=torch.Generator().manual_seed(0))
+
+    def logits(ids, vectors):
+        model.encoder.words.fill(keys, vectors)
+        sequences = Sequences(ids, tok_id, torch.zeros_like(ids), rank, torch.ones(1, dtype=torch.long))
+        nothing = Memory.empty(model.encoder.settings, 1, 0, torch.float32, device)
+        found = model.to(device)(on(device, sequences), on(device, targets), nothing, 0).logits_BPV[0]
+        return found[rank[0, 2:5] <= 2]  # of the two targets that see neither changed token
+
+    assert len(keys) == 4 and torch.equal(logits(other_ids, vectors), logits(ids, vectors))
+    is_context = keys == word_keys(ids, tok_id)[0, 0]
+    assert not torch.equal(logits(ids, vectors + is_context[:, None]), logits(ids, vectors))

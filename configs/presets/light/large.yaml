@@ -1,0 +1,1 @@
+# The light system has no size above base, so this is base.

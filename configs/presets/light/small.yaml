@@ -1,0 +1,1 @@
+# The light system has no size between tiny and base, so this is base.
