@@ -214,7 +214,10 @@ def _lock(out: Path) -> Iterator[None]:
 
 
 def _earlier_result(out: Path) -> list[Path]:
-    return own_files(out) if out.is_dir() and not is_remote(out) else []
+    try:
+        return own_files(out) if out.is_dir() and not is_remote(out) else []
+    except UserError:  # a damaged manifest, such as a checkpoint's, vouches for nothing
+        return []
 
 
 def _names(inputs: Sequence[object]) -> list[str]:

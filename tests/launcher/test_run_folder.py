@@ -50,7 +50,6 @@ def test_a_checkpoint_that_cannot_list_its_files_or_is_a_link_is_set_aside(shard
     assert not checkpoint_folders(out)
 
 
-@pytest.mark.xfail(strict=True, reason="`Inputs.require_apart` opens every manifest below the output")
 def test_a_checkpoints_damaged_manifest_does_not_stop_a_resume(shards, out):
     shutil.rmtree(out / "model")
     (out / "checkpoints" / "step-00000008" / "manifest.json").write_text("{")
