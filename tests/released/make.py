@@ -23,15 +23,17 @@ PRETRAINING = [
     *("--config", "tiny", *SMALL, "model.d_model=16", "model.d_inner=16", "model.n_layer=1"),
     *("train.steps=34", "train.checkpoint_every=30", "train.learning_rate=1e-2"),
 ]
+DEFAULT_RECIPE = ["model.n_layer=1", "model.d_model=16", "model.word_dimensions=4", "train.steps=20"]
 NETWORK = ["finetune.window=32", "finetune.batch_size=8", "finetune.head_learning_rate=1e-2"]
 STARTS = {
     "xlnet": ["model", *NETWORK, "finetune.gru_units=4"],
+    "words": ["words/model", *NETWORK],
     "bert": ["imported", *NETWORK, "finetune.gru_units=4"],
     "light": ["vectors", *NETWORK, "finetune.filters=4", "finetune.lstm_units=4"],
     "svm": ["vectors", "--head", "svm"],
     "tfidf": ["tfidf"],
 }
-EXPORTS = {"onnx": "light", "onnx-xlnet": "xlnet", "onnx-bert": "bert"}
+EXPORTS = {"onnx": "light", "onnx-xlnet": "xlnet", "onnx-bert": "bert", "onnx-words": "words"}
 
 
 def make(out):
@@ -48,6 +50,7 @@ def make(out):
     resumed = losses(Path("run"))[30:]
     Path("run/model").rename("model")
     shutil.rmtree(max(Path("run/checkpoints").iterdir()))
+    run("pretrain", "--data", "shards", "--out", "words", *DEFAULT_RECIPE)
     run("import", "source", "--out", "imported", "--segmenter", "jieba", "--layers", 1)
     run("word2vec", "corpus.txt", "--out", "vectors", "--workers", 1, "word2vec.dimensions=8")
     for name, start in STARTS.items():
