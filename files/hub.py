@@ -21,8 +21,9 @@ def could_be_hub_id(name: str) -> bool:
 def fetch(name: str, needed: Callable[[list[str]], list[str]], is_whole: Callable[[Path], bool]) -> Path:
     """The folder of a hub id. `needed` chooses among its files, and `is_whole` judges a cached copy."""
     import huggingface_hub as hub
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
-    with suppress(hub.errors.LocalEntryNotFoundError):
+    with suppress(LocalEntryNotFoundError):
         cached = Path(hub.hf_hub_download(name, "config.json", local_files_only=True)).parent
         if is_whole(cached):
             log.info("Using the copy of %s in %s.", name, cached)

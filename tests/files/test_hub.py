@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +16,7 @@ from cwsxlnet import UserError, api
 from cwsxlnet.files import hub
 from cwsxlnet.preprocess.segmenters import install_segmenter, segmenter_kind
 from tests.commands.test_import import save_bert
+from tests.support import run
 
 COMMIT = "0" * 40
 
@@ -97,6 +99,14 @@ def test_pickled_weights_import_without_a_conversion_service_or_ltp(serve, corpu
     files = {file.name for file in source.iterdir()} - {"tf_model.h5"}
     assert {path.split("?")[0].split("/")[-1] for path in asked} == {"bert", *files}
     assert not any("conversion" in thread.name for thread in threading.enumerate() if thread.name not in threads)
+
+
+def test_the_command_downloads_from_the_mirror_that_hf_endpoint_names(serve, corpus, tmp_path):
+    save_bert(tmp_path / "source", corpus)
+    asked, mirror = serve(tmp_path / "source"), huggingface_hub.constants.ENDPOINT
+    variables = {"HF_ENDPOINT": mirror, "HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "0"}
+    said = run("import", "owner/bert", "--out", tmp_path / "model", env=os.environ | variables).stderr
+    assert asked and f"Downloading owner/bert from {mirror}" in said
 
 
 def test_a_hub_that_never_answers_is_given_up_on(point_at, monkeypatch, tmp_path):
