@@ -47,11 +47,11 @@ def run_demo(out: Path, small: bool, overwrite: bool) -> Path:
             _run(*arguments, *["--overwrite"] * overwrite)
 
     train, dev, test = (data / f"{name}.csv" for name in ("train", "dev", "test"))
-    steps = 5 if small else 600
+    length = "train.steps=5" if small else "train.epochs=2"
     stage(segmenter, "train-segmenter", data / "gold.txt", "--out", segmenter, "--epochs", 2)
-    stage(shards, "preprocess", train, "--out", shards, "--segmenter", segmenter, "--config", "tiny")
+    stage(shards, "preprocess", train, "--out", shards, "--segmenter", segmenter)
     _run("inspect", shards)
-    stage(run / "model", "pretrain", "--config", "tiny", "--data", shards, "--out", run, f"train.steps={steps}")
+    stage(run / "model", "pretrain", "--data", shards, "--out", run, length)
     stage(classifier, "finetune", "--model", run / "model", "--train", train, "--dev", dev, "--out", classifier)
     _run("evaluate", classifier, test)
     _run("predict", classifier, data / "examples.txt")
