@@ -12,6 +12,7 @@ from cwsxlnet.model.hardware import DTYPES
 from cwsxlnet.runtime.errors import UserError
 
 LANES_ON_A_GPU = 32
+_DROPOUT = 1 / 8  # which no back end rounds; in fp32, a rounded rate would look like a wrong result
 
 
 def attention(world: World) -> Finding:
@@ -28,7 +29,7 @@ def attention(world: World) -> Finding:
             model, refusal = replace(model, attention="reference"), str(error)
 
     attend = load_backend(model, device, dtype, training=True, shape=shape)
-    require_agreement(attend, (2, 101, model.n_head, model.d_head), 45, dtype, device, model.attention_dropout)
+    require_agreement(attend, (2, 101, model.n_head, model.d_head), 45, dtype, device, _DROPOUT)
     agrees = f"agrees with the reference in {precision}, in both streams and every gradient"
     if refusal:
         return Finding("attention", "warning", f"plain PyTorch, which is slower, {agrees}", refusal)

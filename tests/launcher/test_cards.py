@@ -24,7 +24,8 @@ def plan_on(monkeypatch, shards, tmp_path):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gib * 2**30))
+        properties = SimpleNamespace(total_memory=gib * 2**30, multi_processor_count=108)
+        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
         for module in "launcher.plan", "model.attention.obstacles":
             monkeypatch.setattr(f"cwsxlnet.{module}.compiler_obstacle", lambda: compiler)
         overrides = {f"train.{key}": value for key, value in train.items()}
@@ -48,6 +49,7 @@ def test_only_a_card_that_can_build_the_kernel_compiles(plan_on):
 def test_the_plan_follows_a_kernel_that_falls_back_and_the_smallest_card(plan_on, monkeypatch):
     plan, planned_without = plan_on((8, 6), 24), plan_on((8, 6), 24, NO_COMPILER)
     monkeypatch.setattr("cwsxlnet.launcher.plan.settle_backend", lambda *_, **__: "reference")
+    monkeypatch.setattr(World, "from_leader", lambda _, value: value)
     monkeypatch.setattr(World, "gather", lambda _, value: [value])
     assert settle(plan).summary() == planned_without.summary() != plan.summary()
     monkeypatch.setattr(World, "gather", lambda _, value: [value, (1, True)])

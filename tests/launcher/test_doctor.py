@@ -57,6 +57,13 @@ def test_storage_that_is_not_shared_and_one_ranks_fault_are_named(tmp_path, monk
     assert all_reduce.status == "skipped" and not list((tmp_path / "0").iterdir())
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_cpu_back_end_passes_whichever_precision_the_machine_has(precision, monkeypatch):
+    monkeypatch.setattr("cwsxlnet.doctor.attention.training_precision", lambda asked, device: precision)
+    finding = job.attention(World(0, 1, torch.device("cpu")))
+    assert finding.status == "ok" and precision in finding.detail
+
+
 def test_attention_that_is_slightly_wrong_is_caught():
     case = (2, 24, 2, 8), 5, torch.float32, torch.device("cpu")
     require_agreement(reference.attend, *case)

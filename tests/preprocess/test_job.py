@@ -73,7 +73,8 @@ def test_every_drop_is_counted_and_unreadable_records_are_kept(cli, shards, tmp_
     words += ["--exclude", test, "preprocess.held_out=0", "--workers", 1]
 
     said = run(*words, status=1).stderr
-    assert re.fullmatch(r"(Reading .*\n)+Error: 1 of 8 records are unreadable.*b\.jsonl, line 3.*\n", said)
+    assert re.fullmatch(r"Error: 1 of 8 records are unreadable.*b\.jsonl, line 3.*", said.splitlines()[-1])
+    assert "Traceback" not in said
     run(*words, "preprocess.max_unreadable=0.2")
     facts = json.loads(cli("inspect", tmp_path / "out", "--json"))
     assert facts["documents"]["dropped"] == {"duplicate": 2, "empty": 1, "excluded": 1, "unreadable": 1}

@@ -128,7 +128,7 @@ def test_mistakes_are_refused_before_training(refusal, pretrained, classifier, s
         assert f"summed.csv, line 42: {message}" in finetune(train=summed)
     assert "--overwrite" in finetune(out=classifier)
     assert "odd.csv, line 2: '中评'" in finetune(pretrained, good, tmp_path / "out", "--dev", odd)
-    assert "bigru-attention or cls" in finetune(pretrained, good, tmp_path / "out", "--head", "lstm")
+    assert "bigru-attention, cls or mean" in finetune(pretrained, good, tmp_path / "out", "--head", "lstm")
     assert "odd.csv, line 2: '中评'" in refusal("evaluate", classifier, odd)
     assert "is a model, not a classifier" in refusal("evaluate", pretrained / "model", good)
 
