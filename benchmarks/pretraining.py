@@ -34,8 +34,8 @@ def lengths(length: int) -> list[str]:
 
 # The preset, its overrides, and how many of the peer's steps to time. Ours are quicker, so we time twice as many.
 CASES = {
-    "paper-size": ("base", [], 6),
-    "fp32": ("base", ["train.precision=fp32"], 2),
+    "paper-size": ("base", ["train.batch_size=4"], 6),
+    "fp32": ("base", ["train.batch_size=4", "train.precision=fp32"], 2),
     "tiny": ("tiny", [], 40),
     "12-layers": ("base", ["model.n_layer=12", "train.batch_size=4"], 2),
     "length-128": ("base", [*lengths(128), "train.batch_size=32"], 2),
