@@ -70,6 +70,7 @@ def test_the_rate_rises_to_its_peak_and_falls():
 
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
+    monkeypatch.setattr("cwsxlnet.model.linear.AVOID_MKL", True)
     monkeypatch.setattr("cwsxlnet.model.linear.AS_CONVOLUTION", True)
     torch.manual_seed(0)
     layer, x = Linear(96, 33, bias), torch.randn(3, 96, 101, requires_grad=True)
@@ -81,7 +82,8 @@ def test_a_large_linear_layer_is_still_linear(bias, monkeypatch):
 
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("rows", [(1,), (2, 21), (3, 201)])
-def test_a_wide_linear_layer_predicts_the_same_for_any_number_of_rows(bias, rows):
+def test_a_wide_linear_layer_predicts_the_same_for_any_number_of_rows(bias, rows, monkeypatch):
+    monkeypatch.setattr("cwsxlnet.model.linear.AVOID_MKL", True)
     torch.manual_seed(0)
     layer, x = Linear(384, 400, bias), torch.randn(384, *rows).movedim(0, -1)
     expected = nn.functional.linear(x, layer.weight, layer.bias)
