@@ -11,7 +11,7 @@ from torch import Tensor, nn
 # Without AVX-512, a convolution's weight gradient is three times slower than MKL's.
 AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-AVOID_MKL = _HAS_BOTH_LIBRARIES and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+AVOID_MKL = _HAS_BOTH_LIBRARIES and torch.cpu.get_capabilities()["sse4a"]  # which only AMD's processors have
 _MANY_ROWS = 256  # enough to repay a convolution for rearranging its weights
 _MANY_WEIGHTS = 2**17  # enough to repay converting the rows to oneDNN's layout and back...
 _FEW_ROWS = 512  # ...if there are no more than this
