@@ -4,6 +4,7 @@ ZeRO hands an optimizer one flat tensor for each group, which holds this rank's 
 weight decay work on those as they are. Only the orthogonalisation needs whole matrices.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -47,10 +48,14 @@ class MuonAndAdamW(torch.optim.AdamW):
         direction = flat.grad.lerp(momentum, group[MOMENTUM])  # Nesterov's
         flat.mul_(1 - group["lr"] * group["weight_decay"])
         slices = self.slices[flat]
+        alike = defaultdict(list)  # matrices of one shape go together, which saves a GPU most of its launches
         for own, matrix in zip(slices, self._whole(direction, slices), strict=True):
             if own.of_flat.start < own.of_flat.stop:
-                update = orthogonalised(matrix).flatten()[own.of_matrix]
-                flat[own.of_flat].add_(update, alpha=-group["lr"] * _ADAM_RMS * max(own.shape) ** 0.5)
+                alike[own.shape].append((own, matrix))
+        for shape, members in alike.items():
+            updates = orthogonalised(torch.stack([matrix for _, matrix in members])).flatten(1)
+            for (own, _), update in zip(members, updates, strict=True):
+                flat[own.of_flat].add_(update[own.of_matrix], alpha=-group["lr"] * _ADAM_RMS * max(shape) ** 0.5)
 
     def _whole(self, flat: Tensor, slices: list[Slice]) -> list[Tensor]:
         """Each rank fills in its slices, and leaves zeros for the others'."""
@@ -62,13 +67,13 @@ class MuonAndAdamW(torch.optim.AdamW):
         return [matrix.view(own.shape) for own, matrix in zip(slices, matrices, strict=True)]
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """With its singular values brought near 1."""
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    x = (matrix.T if is_tall else matrix).contiguous()
-    x = x / x.norm().clamp(min=1e-7)
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack, with its singular values brought near 1."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = (matrices.mT if is_tall else matrices).contiguous()
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if is_tall else x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if is_tall else x

@@ -40,7 +40,7 @@ class Replica:
             head_start.give(model)
         model.encoder.recompute = plan.recompute
         if plan.compile:
-            model.encoder.compile_feed_forwards()
+            model.compile_parts()
         weights = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
         self.engine = Engine(model, plan)
         self.engine.set_weights(weights)

@@ -65,8 +65,11 @@ class Encoder(nn.Module):
                 position_key_HDE = module.position_key.weight.unflatten(0, module.position_bias.shape)
                 look_nearby(position_key_HDE, module.position_bias, neighbours_2E)
 
-    def compile_feed_forwards(self) -> None:
+    def compile_layers(self) -> None:
+        """What comes before and after the attention kernel."""
         for module in self.modules():
+            if isinstance(module, RelativeAttention):
+                module.project = torch.compile(module.project, dynamic=False)  # type: ignore[method-assign]
             if isinstance(module, FeedForward):
                 module.compile(dynamic=False)
 
@@ -100,7 +103,7 @@ class Encoder(nn.Module):
             if targets is not None and index == len(self.layers) - 1:
                 # Nothing reads the last layer's content stream, beyond its keys and values.
                 state_BSE, patterns = state_BSE[:, length:], patterns[1:]
-            memory_BME = None if memory is None else memory.hidden_BYME[:, index]
+            memory_BME = memory.hidden_BYME[:, index] if memory and count > length else None
             inputs = (state_BSE, content_BLE, memory_BME, sinusoid_RE, patterns)
             if self.recompute and self.training:
                 # The check would stumble over ZeRO 3, which empties a weight between its uses.
@@ -201,6 +204,24 @@ class RelativeAttention(nn.Module):
         sinusoid_RE: Tensor,
         patterns: list[Pattern],
     ) -> Tensor:
+        counts = [pattern.limit_BQ.shape[1] for pattern in patterns]
+        streams = self.project(x_BSE, content_BLE, memory_BME, sinusoid_RE, counts)
+
+        query, key_value = streams[0].content_query_BQHD, streams[0].key_value_BK2HD
+        rows, length, _ = content_BLE.shape
+        targets = sum(pattern.limit_BQ.shape[1] for pattern in patterns if not pattern.consecutive)
+        shape = Shape(rows, length, key_value.shape[1] - length, targets)
+        training = self.training or query.requires_grad or key_value.requires_grad
+        attend = load_backend(self.settings, x_BSE.device, key_value.dtype, training=training, shape=shape)
+        dropout = self.settings.attention_dropout if self.training else 0.0
+        outputs = [attend(x, pattern, dropout) for x, pattern in zip(streams, patterns, strict=True)]
+        output_BSE: Tensor = self.output((torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]).flatten(2))
+        return output_BSE
+
+    def project(
+        self, x_BSE: Tensor, content_BLE: Tensor, memory_BME: Tensor | None, sinusoid_RE: Tensor, counts: list[int]
+    ) -> list[Projections]:
+        """For each stream, which has so many of the rows."""
         heads, size = self.settings.n_head, self.settings.d_head
         key_value = self.key_value(content_BLE.contiguous())
         if memory_BME is not None:
@@ -216,20 +237,7 @@ class RelativeAttention(nn.Module):
         q_BSHD = self.query(x_BSE.contiguous()).unflatten(2, (heads, size)) * size**-0.5
         u, v, w = (torch.stack([self.content_bias, self.position_bias, self.segment_bias]) * size**-0.5).to(dtype)
         s = (self.segment_key[1] - self.segment_key[0]).to(dtype)
-
-        rows, length, _ = content_BLE.shape
-        targets = sum(pattern.limit_BQ.shape[1] for pattern in patterns if not pattern.consecutive)
-        shape = Shape(rows, length, key_value.shape[1] - length, targets)
-        training = self.training or q_BSHD.requires_grad or key_value.requires_grad
-        attend = load_backend(self.settings, x_BSE.device, dtype, training=training, shape=shape)
-        dropout = self.settings.attention_dropout if self.training else 0.0
-        streams = q_BSHD.split([pattern.limit_BQ.shape[1] for pattern in patterns], 1)
-        outputs = [
-            attend(Projections(q + u, q + v, ((q + w) * s).sum(3, dtype=dtype), *shared), pattern, dropout)
-            for q, pattern in zip(streams, patterns, strict=True)
-        ]
-        output_BSE: Tensor = self.output((torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]).flatten(2))
-        return output_BSE
+        return [Projections(q + u, q + v, ((q + w) * s).sum(3, dtype=dtype), *shared) for q in q_BSHD.split(counts, 1)]
 
 
 def sinusoids(count: int, width: int, device: torch.device) -> Tensor:

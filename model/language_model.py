@@ -48,15 +48,23 @@ class LanguageModel(nn.Module):
 
     def forward(self, sequences: Sequences, targets: Targets, memory: Memory, reuse_len: int) -> Output:
         hidden_BPE, layer_inputs = self.encoder(sequences, memory, targets)
+        loss, logits_BPV = self.score(hidden_BPE, _labels(sequences, targets))
+        reused_BYLE = torch.stack([hidden[:, :reuse_len] for hidden in layer_inputs], 1)
+        memory = memory.extended(reused_BYLE, sequences.tok_id_BL[:, :reuse_len])
+        return Output(loss=loss, logits_BPV=logits_BPV, memory=memory)
+
+    def score(self, hidden_BPE: Tensor, label_BP: Tensor) -> tuple[Tensor, Tensor]:
+        """The summed loss, and the logits."""
         logits_BPV = self.decoder(self.transform(hidden_BPE))
-        label_BP = _labels(sequences, targets)
         exact = torch.promote_types(logits_BPV.dtype, torch.float32)
         loss = nn.functional.cross_entropy(
             logits_BPV.flatten(0, 1).to(exact), label_BP.flatten(), ignore_index=_UNUSED, reduction="sum"
         )
-        reused_BYLE = torch.stack([hidden[:, :reuse_len] for hidden in layer_inputs], 1)
-        memory = memory.extended(reused_BYLE, sequences.tok_id_BL[:, :reuse_len])
-        return Output(loss=loss, logits_BPV=logits_BPV.detach(), memory=memory)
+        return loss, logits_BPV.detach()
+
+    def compile_parts(self) -> None:
+        self.encoder.compile_layers()
+        self.score = torch.compile(self.score, dynamic=False)  # type: ignore[method-assign]
 
     def counts(self, sequences: Sequences, targets: Targets) -> dict[str, Tensor]:
         """What the terms divide by. The ranks add these up before the first backward pass of a step."""

@@ -45,7 +45,7 @@ def train(
     model = LanguageModel(settings.model, VOCABULARY)
     model.encoder.initialise()
     if compiled:
-        model.encoder.compile_feed_forwards()
+        model.compile_parts()
     optimizer = torch.optim.AdamW(model.to(device).parameters(), 3e-4, fused=True)
     memory = Memory.empty(settings.model, size, settings.data.mem_len, torch.float32, device)
     losses, seconds = [], []

@@ -116,7 +116,7 @@ def test_orthogonalising_is_pytorchs(shape):
     torch.manual_seed(0)
     matrix = torch.zeros(shape, requires_grad=True)
     matrix.grad = torch.randn(shape)
-    ours = orthogonalised(matrix.grad) * 0.2 * 64**0.5
+    ours = orthogonalised(torch.stack([matrix.grad, 100 * torch.randn(shape)]))[0] * 0.2 * 64**0.5
     torch.optim.Muon([matrix], lr=1, momentum=0, adjust_lr_fn="match_rms_adamw").step()
     assert (ours + matrix).norm() < 0.05 * ours.norm()  # PyTorch's is in bf16
 
