@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from cwsxlnet.configs.settings import ModelSettings
-from cwsxlnet.configs.tokens import SEGMENT_A, UNSEEN
+from cwsxlnet.configs.tokens import SEGMENT_A, SEGMENT_B, UNSEEN
 from cwsxlnet.model.attention import Shape, load_backend
 from cwsxlnet.model.attention.pattern import Keys, Pattern, Projections
 from cwsxlnet.model.dropout import Dropout
@@ -124,7 +124,8 @@ class AbsolutePositions(nn.Module):
 
     def forward(self, x_BSE: Tensor, patterns: list[Pattern]) -> Tensor:
         position_BS = torch.cat([pattern.position_BQ for pattern in patterns], 1)
-        segment_BS = torch.cat([pattern.segment_BQ for pattern in patterns], 1)
+        # XLNet's tokenizer gives <cls> a third segment, which BERT lacks.
+        segment_BS = torch.cat([pattern.segment_BQ for pattern in patterns], 1).clamp(max=SEGMENT_B)
         output_BSE: Tensor = self.norm(x_BSE + self.position(position_BS) + self.segment(segment_BS))
         return output_BSE
 

@@ -95,8 +95,9 @@ def bert(
 
 def _masked_loss(model: BertForMaskedLM, batch: Batch, mask_id: int) -> Tensor:
     """BERT's rule: of the targets, 80% are masked, 10% replaced at random, and 10% left alone."""
-    sequences, _ = to_tensors(batch, model.device)
-    ids_BL, target_BL = sequences.ids_BL, sequences.rank_BL > 0
+    sequences, targets = to_tensors(batch, model.device)
+    ids_BL = sequences.ids_BL
+    target_BL = torch.zeros_like(ids_BL).scatter_add(1, targets.position_BP, targets.used_BP.long()) > 0
     draw_BL = torch.rand(ids_BL.shape, device=model.device)
     spoiled_BL = torch.where(draw_BL < 0.8, mask_id, torch.randint_like(ids_BL, model.config.vocab_size))
     with torch.autocast(model.device.type, torch.bfloat16, enabled=has_native_bf16(model.device)):

@@ -1,5 +1,7 @@
-"""The yardstick's own arithmetic."""
+"""The yardstick's own arithmetic, and its rivals."""
 
+import subprocess
+import sys
 from itertools import pairwise, product
 
 import numpy as np
@@ -9,6 +11,8 @@ from sklearn.metrics import f1_score
 from benchmarks.yardstick.arms import climb
 from benchmarks.yardstick.entities import best_tags
 from benchmarks.yardstick.tasks import gain, score
+from cwsxlnet import api
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -39,3 +43,12 @@ def test_a_gains_interval_is_paired():
 @pytest.mark.parametrize("peak", [-2, 0, 3])
 def test_climbing_finds_a_peak_on_either_side(peak):
     assert climb(lambda power: -abs(power - peak)) == peak
+
+
+@pytest.mark.parametrize("kind", ["untrained", "bert"])
+def test_a_rival_can_be_fine_tuned(kind, pretrained, shards, train_table, tmp_path):
+    options = [kind, pretrained, "--out", tmp_path / "rival", "--data", shards, "--hours", "3e-4"]
+    subprocess.run([sys.executable, "-m", "benchmarks.yardstick.rivals", *options], cwd=ROOT, check=True)
+    settings = {"finetune.batch_size": 16, "finetune.epochs": 6, "finetune.learning_rate": 2e-3}
+    made = api.finetune(tmp_path / "rival", train_table, tmp_path / "out", head="mean", settings=settings)
+    assert api.evaluate(made, train_table).accuracy > 0.8
