@@ -1,11 +1,11 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lock wheels
+.PHONY: install demo test gensim lock wheels
 
-install: .venv/installed
+install: .venv/installed .venv/gensim
 
-demo: install
+demo: .venv/installed
 	$(BIN)/cwsxlnet demo --out demo
 
 test: install .venv-serving/installed
@@ -20,6 +20,21 @@ test: install .venv-serving/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[demo,s3,dev]"
 	touch $@
 
+.venv/gensim: .venv/installed
+	$(MAKE) gensim
+	touch $@
+
+# gensim has no wheel for Python 3.14, and the C in its source archive is too old for it. Without those files, its build
+# makes them anew. The archive lacks the source of one, for Levenshtein search, which we don't use.
+# For another environment: make gensim BIN=/its/bin
+gensim:
+	rm -rf build/gensim
+	$(BIN)/pip download --quiet --constraint constraints.txt --no-deps --no-binary gensim --dest build/gensim gensim
+	tar --extract --file build/gensim/*.tar.gz --directory build/gensim --strip-components 1 --exclude '*.c' --exclude '*.cpp'
+	sed -i '/fastss/d; /levenshtein/d' build/gensim/setup.py build/gensim/gensim/similarities/__init__.py
+	$(BIN)/pip install --quiet --constraint constraints.txt build/gensim/
+	rm -r build/gensim
+
 # Only what an exported or a linear classifier needs. A test measures it, and predicts with it.
 .venv-serving/installed: requirements-serving.txt constraints.txt pyproject.toml
 	$(PYTHON) -m venv --clear .venv-serving
@@ -29,7 +44,7 @@ test: install .venv-serving/installed
 
 # Pins what is in .venv now. A CUDA build of PyTorch picks its own libraries.
 lock:
-	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda)' | sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/pip list --format freeze --exclude-editable --exclude pip | grep -viE '^(nvidia|cuda)' | sed 's/+cpu$$//' > constraints.txt
 
 # What the DeepSpeed row of `python -m benchmarks.gpu` needs on an offline image with Python 3.12, PyTorch and
 # transformers. There: pip install --no-index --no-deps --target wheels/site wheels/*.whl

@@ -9,11 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-T = TypeVar("T")
 
 
 def cwsxlnet(*words: object, **options: Any) -> float:
@@ -25,7 +23,7 @@ def cwsxlnet(*words: object, **options: Any) -> float:
     return time.perf_counter() - start
 
 
-def isolated(function: Callable[..., T], *arguments: object) -> T:
+def isolated[T](function: Callable[..., T], *arguments: object) -> T:
     """In a new process, so that its memory is its own and neither side warms the other up."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

@@ -2,10 +2,9 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from pydantic import TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from cwsxlnet.runtime.errors import UserError
 

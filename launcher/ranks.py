@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 import torch
@@ -21,8 +20,6 @@ from cwsxlnet.launcher.spawning import RENDEZVOUS, run_processes, run_ranks
 from cwsxlnet.model.hardware import best_device
 from cwsxlnet.runtime.allocator import keep_freed_memory
 from cwsxlnet.runtime.errors import LostRank, UserError, require
-
-T = TypeVar("T")
 
 # Gloo raises a plain RuntimeError, which only its text tells from any other.
 _TRANSPORT = re.compile(r"gloo/transport|Gloo connect|NCCL")
@@ -62,7 +59,7 @@ class World:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def run(self, work: Callable[[], T], here: bool) -> list[T]:
+    def run[T](self, work: Callable[[], T], here: bool) -> list[T]:
         """Does `work` on each rank that is ours to start. With `here`, a single one is this process itself."""
         if not is_launched():
             return [work()] if here and self.size == 1 else run_ranks(work, self.size)
@@ -80,13 +77,13 @@ class World:
         parts = [torch.as_tensor(v, dtype=torch.float64).to(self.device, non_blocking=True) for v in values.values()]
         return dict(zip(values, self.sum(torch.stack(parts)).tolist(), strict=True))
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's, on every rank."""
         values = [value] * self.size
         dist.all_gather_object(values, value)
         return values
 
-    def from_leader(self, value: T) -> T:
+    def from_leader[T](self, value: T) -> T:
         values = [value]
         dist.broadcast_object_list(values)
         return values[0]

@@ -19,13 +19,11 @@ from dataclasses import dataclass
 from math import inf
 from multiprocessing import connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cwsxlnet.runtime import progress as bars
 from cwsxlnet.runtime.errors import LostRank, UserError
 from cwsxlnet.runtime.stopping import Stopped, stop_signals
-
-T = TypeVar("T")
 
 RENDEZVOUS = "CWSXLNET_RENDEZVOUS"  # names the file through which one machine's ranks meet
 _GRACE_SECONDS = 5  # once a rank has failed, for the others to say what they saw
@@ -44,14 +42,14 @@ class _Rank:
     error: BaseException | None = None
 
 
-def run_ranks(work: Callable[[], T], count: int) -> list[T]:
+def run_ranks[T](work: Callable[[], T], count: int) -> list[T]:
     """What `work` returns on each of `count` new ranks. If some fail, it raises the likeliest cause."""
     with tempfile.TemporaryDirectory(prefix="cwsxlnet-") as folder:
         shared = {"WORLD_SIZE": str(count), "LOCAL_SIZE": str(count), RENDEZVOUS: str(Path(folder, "ranks"))}
         return run_processes(work, [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)])
 
 
-def run_processes(work: Callable[[], T], environments: list[dict[str, str]]) -> list[T]:
+def run_processes[T](work: Callable[[], T], environments: list[dict[str, str]]) -> list[T]:
     """Likewise, with a process for each of these additions to our environment."""
     with stop_signals() as signalled, ExitStack() as running:
         ranks = [running.enter_context(_started(work, environment)) for environment in environments]

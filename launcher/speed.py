@@ -2,13 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from typing import TypeVar
 
 from cwsxlnet.launcher.plan import Plan
 from cwsxlnet.model import costs
 from cwsxlnet.model.hardware import peak_flops, peak_memory
-
-T = TypeVar("T")
 
 
 class Speedometer:
@@ -17,7 +14,7 @@ class Speedometer:
         self._peak_flops = peak_flops(plan.world.device, plan.dtype) * plan.world.size
         self._steps, self._seconds, self._waited, self._step_began = 0, 0.0, 0.0, 0.0
 
-    def waiting_for(self, batches: Iterator[T]) -> Iterator[T]:
+    def waiting_for[T](self, batches: Iterator[T]) -> Iterator[T]:
         """A step begins when its batch is asked for."""
         self._step_began = time.perf_counter()
         for batch in batches:

@@ -23,7 +23,7 @@ def with_adversary(backward: Callable[[], Tensor], embedding: nn.Embedding, size
         loss = backward()
     (vectors_BLE,) = vectors
     assert vectors_BLE.grad is not None
-    uphill_BLE = torch.nn.functional.normalize(vectors_BLE.grad, dim=(1, 2), eps=1e-30)  # type: ignore[arg-type]
+    uphill_BLE = torch.nn.functional.normalize(vectors_BLE.grad, dim=(1, 2), eps=1e-30)
     nudge_BLE = uphill_BLE * size * vectors_BLE.detach().norm(dim=2).mean()
     with embedding.register_forward_hook(lambda module, ids, output: output + nudge_BLE):
         backward()

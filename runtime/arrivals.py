@@ -3,15 +3,12 @@
 import threading
 from collections.abc import Iterable, Iterator
 from queue import Empty, Full, Queue
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 _PAUSE_SECONDS = 0.002
 _READ_AHEAD = 64
 
 
-def as_they_arrive(items: Iterable[T]) -> Iterator[Iterator[T]]:
+def as_they_arrive[T](items: Iterable[T]) -> Iterator[Iterator[T]]:
     """The items in bursts, each of which ends when the input pauses. Use one up before taking the next."""
     reader = _Reader(items)
     try:
@@ -23,7 +20,7 @@ def as_they_arrive(items: Iterable[T]) -> Iterator[Iterator[T]]:
         reader.abandoned = True
 
 
-class _Reader(Generic[T]):
+class _Reader[T]:
     def __init__(self, items: Iterable[T]) -> None:
         self.finished = self.abandoned = False
         self.error: BaseException | None = None

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -13,7 +12,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 log = logging.getLogger(__name__)
 console = Console(stderr=True)
 
-T = TypeVar("T")
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -53,7 +51,7 @@ def progress(task: str, total: int | None, done: int = 0) -> Iterator[Callable[.
         yield advance
 
 
-def tracked(items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
+def tracked[T](items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
     with progress(task, total) as advance:
         for item in items:
             yield item

@@ -136,7 +136,8 @@ class Lanes:
         return np.split(uniform, np.cumsum(widths[:-1]), axis=1)
 
     def _directions(self, lanes: range) -> Ints:
-        return np.where(self._data.bi_data & (np.array(lanes) % 2 == 1), -1, 1)
+        direction_B: Ints = np.where(self._data.bi_data & (np.array(lanes) % 2 == 1), -1, 1)
+        return direction_B
 
     def _done(self, step: int) -> int:
         """The tokens of its stretch that each lane has left behind."""

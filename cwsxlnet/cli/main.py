@@ -60,7 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
         logging.getLogger("cwsxlnet").info("%s Run the same command to carry on.", stop)
         sys.exit(STOPPED_STATUS)
     except ModuleNotFoundError as error:
-        sys.exit(f"Error: This needs {error.name}, which is not installed. A plain `pip install` brings everything.")
+        remedy = "`make gensim` in the clone builds it" if error.name == "gensim" else "A plain `pip install` brings it"
+        sys.exit(f"Error: This needs {error.name}, which is not installed. {remedy}.")
     except (UserError, OSError) as error:
         if not (_leads() or isinstance(error, LostRank)):
             time.sleep(5)  # if the leader has the same to say, the launcher ends us first

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cwsxlnet.files.readers import STANDARD_INPUT, ReadOptions, Source, Unreadable, source_name
 from cwsxlnet.files.readers.classes import classes_of_files, joined_labels, labels_in
@@ -26,7 +26,6 @@ from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _BAD_ROWS_NAMED = 20
 
@@ -153,7 +152,7 @@ class Reader:
             elif form:
                 yield from (Example(entry.text, label, form.place(entry.line)) for entry in self.entries(form, label))
 
-    def readable(self, form: Form, rows: Iterable[T | Unreadable]) -> Iterator[T]:
+    def readable[T](self, form: Form, rows: Iterable[T | Unreadable]) -> Iterator[T]:
         for row in rows:
             if isinstance(row, Unreadable):
                 self.bad_row(f"{form.place(row.line)}: {row.reason}.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import charset_normalizer
 from fsspec.compression import compr, zstd
@@ -18,8 +18,6 @@ from fsspec.utils import infer_compression
 from cwsxlnet.files.readers import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_CHARACTERS, Span, Unreadable
 from cwsxlnet.files.storage import matching, open_bytes
 from cwsxlnet.runtime.errors import UserError, require
-
-T = TypeVar("T")
 
 NAME_THE_ENCODING = "name its encoding with --encoding"
 START_BYTES = 2**18
@@ -139,7 +137,7 @@ def undecodable(name: object, line: int, text: str) -> Unreadable | None:
     return Unreadable(str(name), line, reason, text)
 
 
-def peek(items: Iterator[T], size: Callable[[T], int], most: int = HEAD_RECORDS) -> tuple[list[T], Iterator[T]]:
+def peek[T](items: Iterator[T], size: Callable[[T], int], most: int = HEAD_RECORDS) -> tuple[list[T], Iterator[T]]:
     """Enough of the start to judge a file by, and the whole again."""
     head, total = [], 0
     for item in items:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 
@@ -15,7 +15,6 @@ from cwsxlnet.runtime.errors import UserError, require
 
 log = logging.getLogger(__name__)
 
-F = TypeVar("F", bound=Callable[..., Any])
 CLASSIFYING = Shape(rows=32, length=256, memory=0, targets=0)  # for a caller that names no shape
 
 
@@ -118,7 +117,7 @@ def _refusal(reason: str) -> UserError:
     return UserError(f"model.attention=triton can't run here: {reason}. model.attention=auto does without the kernel.")
 
 
-def _uncompiled(function: F) -> F:
+def _uncompiled[F: Callable[..., Any]](function: F) -> F:
     """Keeps `torch.compile` from tracing or rebuilding the kernel.
 
     As a decorator, `torch.compiler.disable` would make every command import the compiler.

@@ -5,14 +5,12 @@ Shapes: B rows, Q queries, K keys (memory, then the sequence), H heads, D head s
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from cwsxlnet.configs.tokens import UNSEEN
-
-T = TypeVar("T")
 
 
 class Shape(NamedTuple):
@@ -65,7 +63,7 @@ class Pattern:
         keys = Keys(*(vector[rows] for vector in self.keys))
         return Pattern(keys, self.position_BQ[rows, queries], self.limit_BQ[rows, queries], self.consecutive)
 
-    def derived(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+    def derived[T](self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """`derive(self, *arguments)`, worked out once for all the layers."""
         key = (derive, *arguments)
         if key not in self._derived:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, partial
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,7 +19,6 @@ from cwsxlnet.model.attention.obstacles import kernel_obstacle
 from cwsxlnet.model.attention.pattern import Attend, Pattern, Projections, Shape
 from cwsxlnet.runtime.errors import headline
 
-T = TypeVar("T")
 Gather = Callable[[Any], list[Any]]
 Case = tuple[Projections, Pattern]
 Times = dict[str, dict[str, float]]  # for each pass, the milliseconds of each tile that works, and of PLAIN
@@ -174,7 +173,7 @@ def _folder(job: Job) -> Any:
     return get_cache_manager(hashlib.sha256(repr(key).encode()).hexdigest())
 
 
-def _on_every_rank(work: Callable[[], T], device: torch.device, gather: Gather) -> list[T]:
+def _on_every_rank[T](work: Callable[[], T], device: torch.device, gather: Gather) -> list[T]:
     """Every rank's result. A failure on one is `Unusable` on all."""
     result, failure = None, None
     try:
@@ -191,7 +190,7 @@ def _on_every_rank(work: Callable[[], T], device: torch.device, gather: Gather) 
     return [result for result, _ in outcomes]
 
 
-def _leaving_no_trace(work: Callable[[], T], device: torch.device) -> T:
+def _leaving_no_trace[T](work: Callable[[], T], device: torch.device) -> T:
     # The caller may be autograd's own thread for this card, which is waiting and can't run our backward passes.
     with (
         torch.cuda.device(device if device.type == "cuda" else -1),

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
 
 import torch
 
@@ -12,7 +11,6 @@ from cwsxlnet.runtime.errors import UserError, require
 from cwsxlnet.sentiment.serving.windows import Window, longest
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _SHARE_OF_MEMORY = 0.7  # the rest is for fragments, libraries' workspaces and a block of attention scores
 # cuBLAS, cuDNN and Triton allocate outside PyTorch, and each has its own words.
@@ -26,7 +24,7 @@ class Passes:
     def __init__(self, tokens: int) -> None:
         self.tokens = tokens
 
-    def attempt(self, work: Callable[[Sequence[Window]], T], windows: Sequence[Window]) -> T | None:
+    def attempt[T](self, work: Callable[[Sequence[Window]], T], windows: Sequence[Window]) -> T | None:
         """None if the memory ran out. Passes are then at most half as large as this one was."""
         try:
             return work(windows)

@@ -109,7 +109,7 @@ def shuffled_batches(windows: Sequence[Window], size: int, rng: np.random.Genera
     """For training: random, but of similar lengths, so that little is padding."""
     blurred_length = np.array([window.length for window in windows]) * rng.uniform(0.97, 1.03, len(windows))
     batches = np.split(blurred_length.argsort(), range(size, len(windows), size))
-    return [[windows[index] for index in batches[place]] for place in rng.permutation(len(batches))]
+    return [[windows[index] for index in batches[place].tolist()] for place in rng.permutation(len(batches))]
 
 
 def in_parts(batch: Sequence[Window], tokens: int) -> list[Sequence[Window]]:

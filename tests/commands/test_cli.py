@@ -30,3 +30,19 @@ def test_importing_the_api_loads_no_training_library():
     code = "import sys; from cwsxlnet import api; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not imported & {"torch", "ray", "deepspeed", "transformers", "sklearn", "gensim"}
+
+
+def test_without_gensim_word2vec_says_how_to_get_it(tmp_path):
+    (tmp_path / "corpus.txt").write_text("房间很干净\n", "utf-8")
+    code = """if True:
+        import sys
+        class Without:
+            def find_spec(name, *_):
+                if name == "gensim":
+                    raise ModuleNotFoundError(name=name)
+        sys.meta_path.insert(0, Without)
+        from cwsxlnet.cli.main import main
+        main(["word2vec", "corpus.txt", "--out", "vectors"])
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "make gensim" in done.stderr and not (tmp_path / "vectors").exists()
