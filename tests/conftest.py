@@ -18,6 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 # Triton reads this when a kernel is defined. With a GPU, the same tests run on the card.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

@@ -58,9 +58,10 @@ class _FusedAttention(torch.autograd.Function):
         d_table = torch.zeros_like(given.position_key_RHD, dtype=torch.float32 if pattern.consecutive else None)
         d_word_bias = torch.zeros_like(x.word_bias_H, dtype=torch.float32)
 
-        mean_BQH = torch.empty_like(log_sum_BQH)
+        # Softmax's gradient subtracts each row's weighted mean of d_weight, which equals output · d_output.
+        mean_BQH = (output_BQHD.float() * d_output_BQHD).sum(3).contiguous()
         common = (ctx.tile, given, pattern, ctx.dropout, seed, d_output_BQHD.contiguous(), log_sum_BQH, mean_BQH)
-        _launch("backward_queries", *common, output_BQHD, d_content, d_position, d_gain, d_table, d_word_bias)
+        _launch("backward_queries", *common, d_content, d_position, d_gain, d_table, d_word_bias)
         _launch("backward_keys", *common, d_key_value)
         if not pattern.consecutive:
             query_HND, table_HRD = _position_factors(x)
@@ -92,7 +93,7 @@ def _launch(kernel: str, tile: Tile, x: Projections, pattern: Pattern, dropout: 
         getattr(kernels, kernel)[rows * len(range(0, count, edge)), heads](
             *x, *pattern.derived(_pack), *tensors, rows, queries, keys, float(dropout),
             H=heads, D=size, M=tile.rows, N=tile.keys, CONSECUTIVE=pattern.consecutive,
-            num_warps=tile.warps, num_stages=tile.stages,
+            num_warps=tile.warps, num_stages=tile.stages, enable_fp_fusion=True,
         )  # fmt: skip
 
 

@@ -52,7 +52,7 @@ def forward(
 @kernel
 def backward_queries(
     Content, Position, Gain, KeyValue, Table, WordBias, Queries, Keys, Direction, Seed, DOutput, LogSum, Mean,
-    Output, DContent, DPosition, DGain, DTable, DWordBias,
+    DContent, DPosition, DGain, DTable, DWordBias,
     B, Q, K, dropout,
     H: tl.constexpr, D: tl.constexpr, M: tl.constexpr, N: tl.constexpr, CONSECUTIVE: tl.constexpr,
 ):  # fmt: skip
@@ -63,11 +63,6 @@ def backward_queries(
     DTable += tiles.table_offset(row, head, B, Q, K, D, CONSECUTIVE)
     queries = tiles.load_queries(shared, Content, Position, Gain, row, head, start, H, D, M)
     upstream = tiles.load_upstream(DOutput, LogSum, Mean, row, head, start, Q, H, D, M)
-    # Softmax's gradient subtracts each row's weighted mean of d_weight, which equals output · d_output.
-    index = start + tl.arange(0, M)
-    output = tiles.load(Output + (row * Q * H + head) * D, index, Q, H * D, D)
-    upstream = tiles.Upstream(upstream.d_output, upstream.log_sum, tl.sum(output.to(tl.float32) * upstream.d_output, 1))
-    tl.store(Mean + (row * Q + index) * H + head, upstream.mean, index < Q)  # for `backward_keys`
 
     d_content = tl.zeros(queries.content.shape, tl.float32)
     d_position = tl.zeros(queries.content.shape, tl.float32)
@@ -76,7 +71,7 @@ def backward_queries(
     nothing = tl.zeros([M, N], queries.content.dtype)
     last, before_last = nothing, nothing
     first, stop = tiles.extent(shared.Keys, K, 0, tl.max(queries.limit), N)
-    for key_start in range(first, stop, N):
+    for key_start in tl.range(first, stop, N, disable_licm=M > N):  # in a tall tile, what is hoisted would spill
         keys = tiles.load_keys(shared, key_start, H, D, N)
         score = tiles.scores(shared, Table, queries, keys, H, D, M, N, CONSECUTIVE)
         _, d_score = tiles.score_gradient(shared, upstream, keys, score, start, M, N)
@@ -93,6 +88,7 @@ def backward_queries(
             pointers, valid = tiles.at_distances(shared, DTable, queries, key_start, M, N)
             tl.store(pointers, d_score, valid)
 
+    index = start + tl.arange(0, M)
     if CONSECUTIVE:
         for extra in tl.static_range(M // N):  # the last tiles reach into bands beyond their own
             beyond = (tl.cdiv(stop, N) + extra) * N

@@ -29,7 +29,7 @@ def test_scores_are_scikit_learns(seed, positive):
     assert macro_f1(truth, predicted) == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
     each = [list(found.values()) for found in class_scores(truth, predicted, labels).values()]
     assert each == pytest.approx(
-        np.transpose(metrics.precision_recall_fscore_support(truth, predicted, zero_division=0))
+        np.transpose(metrics.precision_recall_fscore_support(truth, predicted, average=None, zero_division=0))
     )
 
 
