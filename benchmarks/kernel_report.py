@@ -57,8 +57,7 @@ def compile_kernel(name: str, consecutive: bool, tile: Tile, card: int, dtype: t
         for parameter in kernel.params
         if signature[parameter.name].startswith("*") and not parameter.do_not_specialize
     }
-    options = {"num_warps": tile.warps, "num_stages": tile.stages, "enable_fp_fusion": True}
-    return triton.compile(ASTSource(kernel, signature, constants, aligned), GPUTarget("cuda", card, 32), options)
+    return triton.compile(ASTSource(kernel, signature, constants, aligned), GPUTarget("cuda", card, 32), tile.options)
 
 
 def report(compiled: Any) -> Report:

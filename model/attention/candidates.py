@@ -18,6 +18,11 @@ class Tile(NamedTuple):
     def parse(cls, name: str) -> "Tile":
         return cls(*map(int, name.split("x")))
 
+    @property
+    def options(self) -> dict[str, int]:
+        """For Triton's compiler, which is about to stop fusing multiplies with adds unless asked."""
+        return {"num_warps": self.warps, "num_stages": self.stages, "enable_fp_fusion": True}
+
     def for_targets(self) -> "Tile":
         """The query stream has few rows and does little of the work, so it isn't tuned."""
         return SMALL._replace(stages=self.stages)

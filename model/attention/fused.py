@@ -92,8 +92,7 @@ def _launch(kernel: str, tile: Tile, x: Projections, pattern: Pattern, dropout: 
     with torch.cuda.device(device if device.type == "cuda" else -1):
         getattr(kernels, kernel)[rows * len(range(0, count, edge)), heads](
             *x, *pattern.derived(_pack), *tensors, rows, queries, keys, float(dropout),
-            H=heads, D=size, M=tile.rows, N=tile.keys, CONSECUTIVE=pattern.consecutive,
-            num_warps=tile.warps, num_stages=tile.stages, enable_fp_fusion=True,
+            H=heads, D=size, M=tile.rows, N=tile.keys, CONSECUTIVE=pattern.consecutive, **tile.options,
         )  # fmt: skip
 
 
